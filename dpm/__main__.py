@@ -1,0 +1,3 @@
+from dpm.cli import main
+
+main(prog_name="dpm")

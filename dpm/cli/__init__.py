@@ -1,0 +1,68 @@
+"""The ``dpm`` command. Each subcommand parses its options and calls the Python API.
+
+Command modules import their work inside the callback, so that ``--help`` answers at once.
+"""
+
+import importlib
+import logging
+from typing import Any
+
+import click
+
+from dpm.core.errors import DpmError
+from dpm.version import __version__
+
+COMMANDS = (
+    "run",
+    "build-stack",
+    "info",
+    "train",
+    "generate-map",
+    "buildings",
+    "plot",
+    "combine",
+    "evaluate",
+    "simulate",
+    "vae",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return importlib.import_module(f"dpm.cli.{cmd_name.replace('-', '_')}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DpmError as error:
+            raise click.ClickException(str(error)) from error
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + record.getMessage(), err=True)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__, prog_name="dpm")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Damage proxy maps from InSAR coherence.
+
+    Start with: dpm run FOLDER --event 2024-03-03 -o out
+    """
+    log, handler = logging.getLogger("dpm"), _Stderr()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    context.call_on_close(lambda: log.removeHandler(handler))
+    context.call_on_close(lambda: log.setLevel(level))

@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def output(help: str, metavar: str = "FILE") -> Decorator:
+    return click.option("-o", "--output", required=True, metavar=metavar, help=help)
+
+
+def together(*options: Decorator) -> Decorator:
+    """One decorator that adds all ``options``, in the order given."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+overwrite = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Same seed, same result."
+)
+device = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on the workers of this dask scheduler."
+)
+event = together(
+    click.option(
+        "--event", metavar="TIME", help="ISO date or time of the event, UTC unless it has an offset."
+    ),
+    click.option(
+        "--pair", metavar="START_END", help="Name the event pair outright, as 20240211_20240306."
+    ),
+)

@@ -1,0 +1,1 @@
+"""Plumbing that every step shares. Imports nothing from the rest of dpm."""

@@ -1,0 +1,1 @@
+"""From forecasts to calibrated scores, with baselines and evaluation."""

@@ -1,0 +1,1 @@
+"""The steps as dask graphs: the Python API."""

@@ -1,0 +1,1 @@
+"""What users open: GeoTIFF, styles, KMZ, report, buildings and plots."""

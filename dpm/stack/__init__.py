@@ -1,0 +1,1 @@
+"""One grid, the Zarr store, and the choice of pairs around an event."""
