@@ -1,0 +1,57 @@
+"""Zoomed-out views that keep small damaged spots without being overrun by noise.
+
+Averaging erases a collapsed block. Taking the maximum turns a quiet frame yellow, because 1% of
+undamaged pixels pass the first threshold. So a coarse cell gets the larger of its mean and its
+maximum *discounted for having been picked from four*: a strong spot survives every zoom, and
+about as many coarse cells are false alarms as fine ones.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from dpm.detect.classes import DamageClass, classify
+
+# A normal tail falls as exp(-z²/2), so four times the probability takes 2 ln 4 from z².
+_BEST_OF_FOUR = np.float32(2 * np.log(4))
+
+
+@dataclass(frozen=True)
+class View:
+    """Scores at one zoom, with the share of each cell where damage would not have shown."""
+
+    score: np.ndarray
+    blind: np.ndarray
+
+    @classmethod
+    def of(cls, score: np.ndarray, classes: np.ndarray) -> "View":
+        blind = (classes == DamageClass.CANNOT_TELL).astype(np.float32)
+        blind[np.isnan(score)] = np.nan
+        return cls(score, blind)
+
+    def halved(self) -> "View":
+        peak = np.clip(reduce(np.fmax, _quarters(self.score)), 0, 1e18)
+        excess = peak * peak - _BEST_OF_FOUR
+        discounted = np.sqrt(np.where(excess > 0, excess, np.nan))
+        return View(np.fmax(halve(self.score), discounted), halve(self.blind))
+
+    def classes(self) -> np.ndarray:
+        return classify(self.score, self.blind >= 0.5)
+
+
+def halve(values: np.ndarray) -> np.ndarray:
+    """Mean of each 2×2 cell, ignoring NaN. Odd sizes round up."""
+    quarters = _quarters(values)
+    mean = reduce(np.add, quarters) / 4
+    ragged = np.isnan(mean) & ~np.isnan(reduce(np.fmax, quarters))
+    if ragged.any():
+        mean[ragged] = np.nanmean([quarter[ragged] for quarter in quarters], axis=0)
+    return mean
+
+
+def _quarters(values: np.ndarray) -> list[np.ndarray]:
+    rows, columns = values.shape
+    if rows % 2 or columns % 2:
+        values = np.pad(values, ((0, rows % 2), (0, columns % 2)), constant_values=np.nan)
+    return [values[row::2, column::2] for row in (0, 1) for column in (0, 1)]
