@@ -18,7 +18,7 @@ from dpm.simulate.scene import EVENT, Scene
 from dpm.stack.grid import Window
 
 STRIP_ROWS = 32
-_TILE_SAMPLES = 1 << 15  # pixels times looks: small enough for a tile's echoes to stay in cache
+_TILE_COLUMNS = 128  # echoes stay in cache, yet rows are long enough for numpy not to buffer them
 _LEVELS = 4096  # far finer than the estimator's noise, and halves the size of the files
 _MAX_VALUES_IN_MEMORY = 1 << 31
 _YEAR = 365.25
@@ -62,15 +62,15 @@ class Radar:
     def strips(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield rows of the scene and their coherence (pair, row, column), top to bottom."""
         rows, columns = self.scene.size
-        width = _TILE_SAMPLES // (STRIP_ROWS * self.scene.looks)
         tops = range(0, rows, STRIP_ROWS)
         with progress("Simulating", len(tops)) as advance:
             for top in tops:
                 band = slice(top, min(top + STRIP_ROWS, rows))
                 strip = np.empty((len(self.links), band.stop - top, columns), np.float32)
-                for left in range(0, columns, width):
-                    tile = strip[:, :, left : left + width]
-                    tile[:] = self._coherence((band, slice(left, left + width))).reshape(tile.shape)
+                for left in range(0, columns, _TILE_COLUMNS):
+                    across = slice(left, left + _TILE_COLUMNS)
+                    tile = strip[:, :, across]
+                    tile[:] = self._coherence((band, across)).reshape(tile.shape)
                 if self.scene.gaps:
                     self._lose_bursts(strip, band)
                 yield band, strip
