@@ -1,0 +1,1 @@
+"""One small module per processor: paths in, Pair records out."""
