@@ -78,7 +78,7 @@ class Catalogue:
         }
 
     def files(self) -> dict[str, bytes]:
-        """The small files of the store, in an order that keeps it whole during an append."""
+        """The small files of the store, by key."""
         coords, shape = self.coords(), self.grid.shape
         metadata: dict[str, Any] = {".zattrs": self.attrs()}
         chunks = {}
