@@ -14,9 +14,10 @@ import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.windows import Window
+from rasterio.windows import Window as RasterWindow
 
-from dpm.stack.grid import Grid
+from dpm.core.errors import InputError
+from dpm.stack.grid import Grid, Window
 
 TILE = 512
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
@@ -35,6 +36,15 @@ def open_raster(path: Path, mode: str = "r", **profile: Any) -> Any:
         return rasterio.open(path, mode, **profile)
 
 
+def read_bands(path: Path, bands: list[int], window: Window) -> np.ndarray:
+    # Closing the file each time empties GDAL's cache, and lets any thread or worker read.
+    try:
+        with open_raster(path) as raster:
+            return raster.read(bands, window=RasterWindow.from_slices(*window))
+    except GDAL_ERRORS as error:
+        raise InputError(f"{path} is damaged or cut short. Copy it or make it again.") from error
+
+
 class Pyramid:
     """One open raster per level. Tags and colours go on ``levels[0]``."""
 
@@ -44,7 +54,7 @@ class Pyramid:
     def write(self, level: int, top: int, left: int, bands: Sequence[np.ndarray]) -> None:
         """``top`` and ``left`` count full-resolution pixels."""
         rows, columns = bands[0].shape
-        window = Window(left >> level, top >> level, columns, rows)
+        window = RasterWindow(left >> level, top >> level, columns, rows)
         for index, band in enumerate(bands, 1):
             self.levels[level].write(band[None], [index], window=window)
 

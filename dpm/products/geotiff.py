@@ -1,21 +1,17 @@
 """A map on disk: the score GeoTIFF, the class GeoTIFF and a QGIS style for each."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from rasterio.windows import Window as RasterWindow
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
 from dpm.core.atomic import PathLike, refuse_existing, staged_outputs
 from dpm.core.errors import InputError
 from dpm.core.progress import progress
 from dpm.detect.classes import DamageClass, classify
-from dpm.products.cog import GDAL_ERRORS, Pyramid, create_cog, level_count, open_raster
+from dpm.products.cog import GDAL_ERRORS, Pyramid, create_cog, level_count, open_raster, read_bands
+from dpm.products.lazy import lazy_layers
 from dpm.products.overviews import View, halve
 from dpm.products.palette import CLASS_COLOURS
 from dpm.products.styles import class_style, score_style
@@ -94,11 +90,9 @@ def open_map(source: MapLike, *, need_classes: bool = True) -> xr.Dataset:
     if isinstance(source, xr.Dataset):
         if "score" not in source:
             raise InputError("This dataset has no `score`. Pass a map from generate_map.")
-        if "classes" in source:
-            return source
-        return source.assign(classes=xr.apply_ufunc(_classes_of, source["score"].compute()))
+        return source if "classes" in source else _with_classes(source)
     path = Path(source)
-    grid, names, tags = _describe(path)
+    grid, names, tags, nodata = _describe(path)
     if names == ("class",):
         raise InputError(f"{path} holds classes. Name the map beside it, without '_classes'.")
     if "score" not in names and len(names) != 1:
@@ -107,21 +101,18 @@ def open_map(source: MapLike, *, need_classes: bool = True) -> xr.Dataset:
             "Name a map from dpm, or a raster with one band of scores."
         )
     bands = {name: names.index(name) + 1 for name in BANDS if name in names} or {"score": 1}
-    layers = {
-        name: _lazy(partial(_read_scores, path.absolute(), band), grid, np.float32)
-        for name, band in bands.items()
-    }
-    blind = tags.pop(_BLIND_TAG, "0") != "0"
-    class_path = _find_classes(path, grid, tags, required=blind and need_classes)
-    read_classes = (
-        partial(_read, class_path.absolute(), 1)
-        if class_path
-        else partial(_derive_classes, path.absolute(), bands["score"])
+    layers = lazy_layers(
+        partial(_read_scores, path.absolute(), bands, nodata),
+        grid,
+        dict.fromkeys(bands, np.float32),
     )
-    layers["classes"] = _lazy(read_classes, grid, np.uint8)
+    blind = tags.pop(_BLIND_TAG, "0") != "0"
+    if class_path := _find_classes(path, grid, tags, required=blind and need_classes):
+        read = partial(_read_classes, class_path.absolute())
+        layers |= lazy_layers(read, grid, {"classes": np.uint8})
     dataset = xr.Dataset(layers, grid.coords(), tags)
     dataset.encoding["source"] = str(path)
-    return dataset
+    return open_map(dataset)
 
 
 def map_name(map_dataset: xr.Dataset) -> str:
@@ -140,19 +131,19 @@ def georeferenced_grid(map_dataset: xr.Dataset, purpose: str) -> Grid:
     return grid
 
 
-def _describe(path: Path) -> tuple[Grid, tuple[str, ...], dict[str, str]]:
+def _describe(path: Path) -> tuple[Grid, tuple[str, ...], dict[str, str], float | None]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a map, such as the dpm.tif of `dpm run`.")
     try:
         with open_raster(path) as raster:
             grid = Grid(raster.shape, raster.transform, raster.crs or None)
-            names, tags = raster.descriptions, raster.tags()
+            names, tags, nodata = raster.descriptions, raster.tags(), raster.nodata
     except GDAL_ERRORS as error:
         raise InputError(f"{path} is not a readable raster ({error}). Name a dpm.tif.") from error
     if grid.transform.b or grid.transform.d:
         raise InputError(f"{path} has a rotated grid. Make it north-up first, with gdalwarp.")
     tags.pop("AREA_OR_POINT", None)
-    return grid, names, tags
+    return grid, names, tags, nodata
 
 
 def _find_classes(path: Path, grid: Grid, tags: dict[str, str], *, required: bool) -> Path | None:
@@ -164,7 +155,7 @@ def _find_classes(path: Path, grid: Grid, tags: dict[str, str], *, required: boo
                 "otherwise pass for undamaged ground. Keep the two files together."
             )
         return None
-    class_grid, _, class_tags = _describe(class_path)
+    class_grid, _, class_tags, _ = _describe(class_path)
     identity = [key for key in ("event_pair", "method") if key in tags and key in class_tags]
     if class_grid != grid or any(tags[key] != class_tags[key] for key in identity):
         raise InputError(
@@ -174,50 +165,24 @@ def _find_classes(path: Path, grid: Grid, tags: dict[str, str], *, required: boo
     return class_path
 
 
-def _read(path: Path, band: int, window: Window, **options: Any) -> np.ndarray:
-    # Closing the file each time empties GDAL's cache, and lets any thread or worker read.
-    try:
-        with open_raster(path) as raster:
-            return raster.read(band, window=RasterWindow.from_slices(*window), **options)
-    except GDAL_ERRORS as error:
-        raise InputError(
-            f"{path} is damaged or cut short ({error}). Copy it or make it again."
-        ) from error
+def _read_scores(
+    path: Path, bands: dict[str, int], nodata: float | None, window: Window
+) -> dict[str, np.ndarray]:
+    stored = read_bands(path, list(bands.values()), window)
+    values = stored.astype(np.float32, copy=False)
+    if nodata is not None and not np.isnan(nodata):
+        values[stored == nodata] = np.nan
+    return dict(zip(bands, values, strict=True))
 
 
-def _read_scores(path: Path, band: int, window: Window) -> np.ndarray:
-    return np.ma.filled(_read(path, band, window, masked=True, out_dtype="float32"), np.nan)
+def _read_classes(path: Path, window: Window) -> dict[str, np.ndarray]:
+    return {"classes": read_bands(path, [1], window)[0]}
 
 
-def _derive_classes(path: Path, band: int, window: Window) -> np.ndarray:
-    return _classes_of(_read_scores(path, band, window))
+def _with_classes(dataset: xr.Dataset) -> xr.Dataset:
+    read = partial(_classes_from_scores, dataset["score"].transpose("y", "x").variable)
+    return dataset.assign(lazy_layers(read, Grid.of(dataset), {"classes": np.uint8}))
 
 
-def _classes_of(score: np.ndarray) -> np.ndarray:
-    return classify(score, np.zeros(score.shape, bool))
-
-
-def _lazy(read: Callable[[Window], np.ndarray], grid: Grid, dtype: type) -> xr.Variable:
-    return xr.Variable(("y", "x"), indexing.LazilyIndexedArray(_Band(read, grid.shape, dtype)))
-
-
-class _Band(BackendArray):
-    def __init__(
-        self, read: Callable[[Window], np.ndarray], shape: tuple[int, int], dtype: type
-    ) -> None:
-        self.read, self.shape, self.dtype = read, shape, np.dtype(dtype)
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.BASIC, self._cut
-        )
-
-    def _cut(self, key: tuple) -> np.ndarray:
-        rows, columns = (
-            np.arange(size)[index] for size, index in zip(self.shape, key, strict=True)
-        )
-        if not (rows.size and columns.size):
-            return np.empty(rows.shape + columns.shape, self.dtype)
-        window = slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
-        within = (slice(None, None, k.step) if isinstance(k, slice) else 0 for k in key)
-        return self.read(window)[tuple(within)]
+def _classes_from_scores(score: xr.Variable, window: Window) -> dict[str, np.ndarray]:
+    return {"classes": classify(score[window].values, np.array(False))}

@@ -1,5 +1,7 @@
 """The colours and legend wording that every product shares."""
 
+import io
+
 import numpy as np
 
 from dpm.detect.classes import THRESHOLDS, DamageClass
@@ -28,8 +30,18 @@ def hex_colour(colour: Colour) -> str:
     return "#" + bytes(colour[:3]).hex()
 
 
-def colour_table(colours: dict[DamageClass, Colour] = CLASS_COLOURS) -> np.ndarray:
+def colour_table() -> np.ndarray:
     """uint8 (256, 4): ``colour_table()[classes]`` is an RGBA image."""
     table = np.zeros((256, 4), np.uint8)
-    table[list(colours)] = list(colours.values())
+    table[list(CLASS_COLOURS)] = list(CLASS_COLOURS.values())
     return table
+
+
+def indexed_png(indices: np.ndarray, table: np.ndarray) -> bytes:
+    """A PNG whose pixels are rows of an RGBA ``table``."""
+    from PIL import Image
+
+    image = Image.fromarray(indices)
+    image.putpalette(table.tobytes(), "RGBA")
+    image.save(file := io.BytesIO(), "PNG", compress_level=3)
+    return file.getvalue()

@@ -1,4 +1,4 @@
-"""QGIS styles (QML) for the score and class rasters."""
+"""QGIS styles (QML) for the score, class, building and zone layers."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -12,6 +12,15 @@ from dpm.products.palette import (
     hex_colour,
     legend_label,
 )
+from dpm.products.wording import printable
+
+_CLEAR, _NAVY, _GREY = (0, 0, 0, 0), (31, 58, 95, 255), (128, 128, 128, 255)
+_BUILDING_PAINT: dict[DamageClass, tuple[Colour, Colour]] = {
+    **{kind: (CLASS_COLOURS[kind], CLASS_COLOURS[kind]) for kind in reversed(FLAGGED)},
+    DamageClass.NO_CHANGE: ((255, 255, 255, 255), (107, 155, 209, 255)),
+    DamageClass.CANNOT_TELL: (_GREY, _GREY),
+    DamageClass.NO_DATA: (_CLEAR, (190, 190, 190, 255)),
+}
 
 
 def score_style() -> str:
@@ -44,6 +53,66 @@ def class_style() -> str:
         if kind != DamageClass.NO_DATA:
             _entry(palette, "paletteEntry", int(kind), colour, legend_label(kind))
     return _text(root)
+
+
+def building_style(*, points: bool) -> str:
+    """By class, with the strongest drawn on top and outlined so that it shows from afar."""
+    root = Element("qgis", version="3.22")
+    renderer = SubElement(
+        root, "renderer-v2", type="categorizedSymbol", attr="dpm_class", symbollevels="1"
+    )
+    categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
+    for index, (kind, (fill, outline)) in enumerate(_BUILDING_PAINT.items()):
+        label = legend_label(kind)
+        SubElement(
+            categories,
+            "category",
+            value=str(int(kind)),
+            symbol=str(index),
+            label=label,
+            render="true",
+        )
+        level = len(_BUILDING_PAINT) - index
+        _symbol(symbols, index, fill, outline, width=0.2, level=level, points=points)
+    return _text(root)
+
+
+def zone_style(name_column: str | None) -> str:
+    """Outlines with names, so that buildings and rasters show through."""
+    root = Element("qgis", version="3.22", labelsEnabled="1")
+    renderer = SubElement(root, "renderer-v2", type="singleSymbol")
+    _symbol(SubElement(renderer, "symbols"), 0, _CLEAR, _NAVY, width=0.5, level=0, points=False)
+    if name_column:
+        settings = SubElement(SubElement(root, "labeling", type="simple"), "settings")
+        text = {"fieldName": printable(name_column), "isExpression": "0", "fontSize": "10"}
+        style = SubElement(settings, "text-style", text, textColor=_rgba(_NAVY))
+        SubElement(style, "text-buffer", bufferDraw="1", bufferSize="1", bufferNoFill="0")
+        SubElement(settings, "placement", placement="4")
+        SubElement(settings, "rendering", drawLabels="1")
+    return _text(root)
+
+
+def _symbol(
+    parent: Element,
+    name: int,
+    fill: Colour,
+    outline: Colour,
+    *,
+    width: float,
+    level: int,
+    points: bool,
+) -> None:
+    kind, painter = ("marker", "SimpleMarker") if points else ("fill", "SimpleFill")
+    symbol = SubElement(parent, "symbol", name=str(name), type=kind, alpha="1")
+    layer = SubElement(symbol, "layer", {"class": painter, "pass": str(level), "enabled": "1"})
+    options = SubElement(layer, "Option", type="Map")
+    paint = {"color": _rgba(fill), "outline_color": _rgba(outline), "outline_width": str(width)}
+    for key, value in paint.items():
+        SubElement(options, "Option", name=key, value=value, type="QString")
+
+
+def _rgba(colour: Colour) -> str:
+    return ",".join(map(str, colour))
 
 
 def _raster_style(kind: str, **settings: str) -> tuple[Element, Element]:

@@ -1,6 +1,7 @@
 """Small maps with known contents."""
 
 import numpy as np
+import shapely
 import xarray as xr
 from affine import Affine
 from rasterio.crs import CRS
@@ -30,3 +31,10 @@ def make_map(score, blind=False, *, crs=UTM, transform=TRANSFORM, **attrs):
 
 def noise(shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def pixel_box(left, top, right, bottom):
+    """A rectangle given in columns and rows of ``TRANSFORM``."""
+    return shapely.box(
+        WEST + PIXEL * left, NORTH - PIXEL * bottom, WEST + PIXEL * right, NORTH - PIXEL * top
+    )

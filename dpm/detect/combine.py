@@ -1,0 +1,76 @@
+"""Merging the calibrated scores of several tracks into one that is still calibrated.
+
+The result is a weighted sum divided by its standard deviation on undamaged ground (Stouffer's
+method), which allows for the correlation between the tracks' errors.
+"""
+
+import numpy as np
+
+from dpm.detect.classes import DamageClass, classify
+
+# A track that cannot tell adds mostly noise, but a very strong score of its own should count.
+BLIND_WEIGHT = 0.25
+NEIGHBOURHOOD = 2  # pixels each way, to judge the ground under a flagged pixel
+
+
+class Correlation:
+    """The correlation of every two tracks' errors, gathered window by window.
+
+    Damage raises both scores, and would pass for correlation. So only pixels where the two
+    scores sum to less than zero count. For a normal pair that half has the same correlation
+    as the whole, and it holds almost no damage.
+    """
+
+    def __init__(self, tracks: int) -> None:
+        self.products, self.squares, self.counts = np.zeros((3, tracks, tracks))
+
+    def add(self, scores: np.ndarray) -> None:
+        """``scores`` is (tracks, rows, columns), NaN where a track has no data."""
+        for i, j in zip(*np.triu_indices(len(scores), 1), strict=True):
+            total = scores[i] + scores[j]
+            low = (total < 0) & np.isfinite(total)
+            a, b = scores[i][low].astype(float), scores[j][low].astype(float)
+            self.products[i, j] += 2 * (a @ b)
+            self.squares[i, j] += a @ a + b @ b
+            self.counts[i, j] += len(a)
+
+    def matrix(self) -> np.ndarray:
+        """Errs towards 1, which claims least, when the tracks share few pixels."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            estimate = self.products / self.squares + 2 / np.sqrt(self.counts)
+        upper = np.triu(np.clip(np.nan_to_num(estimate, nan=1), 0, 1), 1)
+        return (upper + upper.T + np.eye(len(upper))).astype(np.float32)
+
+
+def merge(
+    scores: np.ndarray, classes: np.ndarray, correlation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Score, classes and each track's share, from (tracks, rows, columns) on one grid."""
+    present = ~np.isnan(scores)
+    blind = _blind(classes)
+    trust = present * np.where(blind, np.float32(BLIND_WEIGHT), np.float32(1))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # Tracks that repeat each other share one vote.
+        echoes = np.tensordot(correlation, trust, 1)
+        weights = np.where(present, trust * trust / echoes, 0)
+        weights /= weights.sum(axis=0)
+    variance = (weights * np.tensordot(correlation, weights, 1)).sum(axis=0)
+    score = (weights * np.where(present, scores, 0)).sum(axis=0) / np.sqrt(variance)
+    return score, classify(score, (blind | ~present).all(axis=0)), weights
+
+
+def _blind(classes: np.ndarray) -> np.ndarray:
+    """Where each track cannot tell.
+
+    A flagged pixel's class hides this, so its neighbours decide. Trusting it because it is
+    flagged would give a track's false alarms extra weight.
+    """
+    from scipy.ndimage import uniform_filter
+
+    blind = classes == DamageClass.CANNOT_TELL
+    if not blind.any():
+        return blind
+    clear = classes == DamageClass.NO_CHANGE
+    size = 2 * NEIGHBOURHOOD + 1
+    lean = uniform_filter(blind.astype(np.float32) - clear, (1, size, size), mode="constant")
+    return blind | (~clear & (lean > 0.5 / size**2))

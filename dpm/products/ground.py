@@ -1,0 +1,133 @@
+"""Where a map's pixels lie on the Earth, and moving them to another grid."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import xarray as xr
+from affine import Affine
+from numpy.typing import ArrayLike
+from pyproj import Geod, Transformer
+from rasterio.crs import CRS
+from rasterio.enums import Resampling
+from rasterio.warp import reproject
+
+from dpm.detect.classes import DamageClass
+from dpm.sources.layers import LONLAT
+from dpm.stack.grid import Grid, Window
+from dpm.stack.placement import Placement, crop, window_under
+
+_EARTH = Geod(ellps="WGS84")
+
+
+@lru_cache
+def _transformer(source_wkt: str, target_wkt: str) -> Transformer:
+    return Transformer.from_crs(source_wkt, target_wkt, always_xy=True)
+
+
+def convert(x: ArrayLike, y: ArrayLike, source: CRS, target: CRS) -> tuple[np.ndarray, np.ndarray]:
+    x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
+    if source != target:
+        x, y = _transformer(source.to_wkt(), target.to_wkt()).transform(x, y)
+    return np.asarray(x), np.asarray(y)
+
+
+def wrap(longitude: ArrayLike, around: float = 0) -> np.ndarray:
+    """The same meridian, written within 180° of ``around``."""
+    longitude = np.asarray(longitude)
+    with np.errstate(invalid="ignore"):
+        return longitude - 360 * np.round((longitude - around) / 360)
+
+
+def to_lonlat(grid: Grid, column: ArrayLike, row: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Longitude and latitude. Longitudes run on past 180° where the grid crosses it."""
+    t, (rows, columns) = grid.transform, grid.shape
+    middle, _ = convert(t.c + t.a * columns / 2, t.f + t.e * rows / 2, grid.crs, LONLAT)
+    x, y = t.c + t.a * np.asarray(column), t.f + t.e * np.asarray(row)
+    lon, lat = convert(x, y, grid.crs, LONLAT)
+    return wrap(lon, float(wrap(middle))), lat
+
+
+def to_pixels(grid: Grid, x: ArrayLike, y: ArrayLike, crs: CRS) -> tuple[np.ndarray, np.ndarray]:
+    """Fractional column and row of points in ``crs``; infinite where they cannot be projected."""
+    t = grid.transform
+    x, y = convert(x, y, crs, grid.crs)
+    if grid.crs is not None and grid.crs.is_geographic:
+        x = wrap(x, t.c + t.a * grid.shape[1] / 2)
+    return (x - t.c) / t.a, (y - t.f) / t.e
+
+
+def pixel_metres(grid: Grid, column: ArrayLike, row: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """True width and height on the ground of the pixels centred at these places."""
+    column, row = np.asarray(column), np.asarray(row)
+    width, height = (
+        _EARTH.inv(*to_lonlat(grid, column - dx, row - dy), *to_lonlat(grid, column + dx, row + dy))
+        for dx, dy in ((0.5, 0), (0, 0.5))
+    )
+    return np.asarray(width[2]), np.asarray(height[2])
+
+
+def central_pixel_metres(grid: Grid) -> tuple[float, float]:
+    width, height = pixel_metres(grid, grid.shape[1] / 2, grid.shape[0] / 2)
+    return float(width), float(height)
+
+
+def pixel_km2(grid: Grid, window: Window) -> np.ndarray:
+    """Area of a pixel in each row of ``window``, as a column vector."""
+    rows, columns = window
+    centres = np.arange(rows.start, rows.stop) + 0.5
+    width, height = pixel_metres(grid, (columns.start + columns.stop) / 2, centres)
+    return (width * height / 1e6).reshape(-1, 1)
+
+
+def lattice(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Columns and rows of points over the grid, edges included, to find its extent elsewhere."""
+    columns, rows = np.meshgrid(
+        np.linspace(0, grid.shape[1], 33), np.linspace(0, grid.shape[0], 33)
+    )
+    return columns.ravel(), rows.ravel()
+
+
+def coarser(grid: Grid, level: int) -> Grid:
+    """The grid after ``level`` halvings."""
+    rows, columns = (math.ceil(size / 2**level) for size in grid.shape)
+    return Grid((rows, columns), grid.transform @ Affine.scale(2**level), grid.crs)
+
+
+def regrid(
+    layers: Sequence[xr.DataArray | np.ndarray], source: Grid, target: Grid
+) -> list[np.ndarray]:
+    """The nearest pixel of each layer on ``target``, reading only the window under it.
+
+    Interpolating would narrow the scores' spread and so spoil their calibration.
+    """
+    window = window_under(source, target, margin=1)
+    if window is None:
+        return [_empty(target, layer.dtype) for layer in layers]
+    return [warp(np.asarray(layer[window]), crop(source, window), target) for layer in layers]
+
+
+def warp(
+    values: np.ndarray, source: Grid, target: Grid, method: Resampling = Resampling.nearest
+) -> np.ndarray:
+    """Classes if uint8, else floats with NaN for no data."""
+    source = Placement(source, target).source  # on the target's side of 180°
+    result = _empty(target, values.dtype)
+    nodata = result.flat[0].item()
+    reproject(
+        np.pad(values, 1, constant_values=nodata),  # GDAL skips a source one pixel wide
+        result,
+        src_transform=source.transform @ Affine.translation(-1, -1),
+        src_crs=source.crs,
+        src_nodata=nodata,
+        dst_transform=target.transform,
+        dst_crs=target.crs,
+        dst_nodata=nodata,
+        resampling=method,
+    )
+    return result
+
+
+def _empty(grid: Grid, dtype: np.dtype) -> np.ndarray:
+    return np.full(grid.shape, DamageClass.NO_DATA if dtype == np.uint8 else np.nan, dtype)

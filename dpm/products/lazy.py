@@ -1,0 +1,63 @@
+"""A dataset whose pixels are made only when a window of them is asked for."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import xarray as xr
+from numpy.typing import DTypeLike
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from dpm.stack.grid import Grid, Window
+
+Reader = Callable[[Window], Mapping[str, np.ndarray]]
+_KEPT_PIXELS = 2048 * 2048
+
+
+def lazy_layers(
+    read: Reader, grid: Grid, dtypes: Mapping[str, DTypeLike]
+) -> dict[str, xr.Variable]:
+    """Variables on (y, x) for the layers that ``read`` returns together."""
+    shared = _LastWindow(read)
+    return {
+        name: xr.Variable(
+            ("y", "x"), indexing.LazilyIndexedArray(_Layer(shared, name, grid.shape, dtype))
+        )
+        for name, dtype in dtypes.items()
+    }
+
+
+class _LastWindow:
+    """Keeps a window's other layers, which cost as much to make as the first."""
+
+    def __init__(self, read: Reader) -> None:
+        self.read = read
+        self.last: tuple[Window | None, Mapping[str, np.ndarray]] = (None, {})
+
+    def __call__(self, window: Window, name: str) -> np.ndarray:
+        known, layers = self.last
+        if known != window:
+            layers = self.read(window)
+            if layers[name].size <= _KEPT_PIXELS:
+                self.last = (window, layers)
+        return layers[name].copy()
+
+
+class _Layer(BackendArray):
+    def __init__(
+        self, read: _LastWindow, name: str, shape: tuple[int, int], dtype: DTypeLike
+    ) -> None:
+        self.read, self.name, self.shape, self.dtype = read, name, shape, np.dtype(dtype)
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, indexing.IndexingSupport.BASIC, self._cut
+        )
+
+    def _cut(self, key: tuple) -> np.ndarray:
+        rows, columns = (np.arange(size)[k] for size, k in zip(self.shape, key, strict=True))
+        if not (rows.size and columns.size):
+            return np.empty(rows.shape + columns.shape, self.dtype)
+        top, bottom, left, right = map(int, (rows.min(), rows.max(), columns.min(), columns.max()))
+        within = tuple(slice(None, None, k.step) if isinstance(k, slice) else 0 for k in key)
+        return self.read((slice(top, bottom + 1), slice(left, right + 1)), self.name)[within]

@@ -1,0 +1,142 @@
+"""Exact area-weighted sums of a map under polygons, from one building to a whole province.
+
+By Green's theorem, the sum under a polygon is an integral around its outline of each row's
+running total. So the work follows the number of vertices, and needs no clipping.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from rasterio.crs import CRS
+
+from dpm.products import ground
+from dpm.products.cog import TILE
+from dpm.stack.grid import Grid, Window
+
+Layers = Callable[[Window], Iterable[np.ndarray]]
+_POLYGON = shapely.GeometryType.POLYGON
+_SQUARE = np.array([0, 1, 1 + 1j, 1j, 0])
+
+
+@dataclass(frozen=True)
+class _Edges:
+    """Ends as column + row·i. ``sign`` makes shells count positive and holes negative."""
+
+    start: np.ndarray
+    end: np.ndarray
+    sign: np.ndarray
+    owner: np.ndarray
+
+    def __getitem__(self, index: np.ndarray) -> "_Edges":
+        return _Edges(self.start[index], self.end[index], self.sign[index], self.owner[index])
+
+
+def zonal_sums(
+    geometries: np.ndarray, crs: CRS, grid: Grid, layers: Layers, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each geometry's area in pixels, and (``count``, geometries) sums of value × covered share.
+
+    ``layers(window)`` yields ``count`` arrays without NaN. Geometries must be valid. One that
+    has no area, such as a point, stands for the pixel under it.
+    """
+    edges = _outlines(geometries, crs, grid)
+    areas = np.bincount(edges.owner, edges.sign * _shoelace(edges), len(geometries))
+    rows, columns = grid.shape
+    edges = _split(_split(edges, np.imag, rows), np.real, columns)
+    middle = (edges.start + edges.end) / 2
+    rise = edges.sign * (edges.end - edges.start).imag
+    counted = (rise != 0) & (middle.imag >= 0) & (middle.imag < rows)
+    owner, rise, row = edges.owner[counted], rise[counted], middle.imag[counted].astype(int)
+    x = middle.real[counted].clip(0, columns)
+    column = np.minimum(x.astype(int), columns - 1)
+
+    sums = np.zeros((count, len(geometries)))
+    for strip in np.unique(row // TILE).tolist():
+        here = row // TILE == strip
+        r, c = row[here], column[here]
+        top, left = int(r.min()), int(c.min())
+        window = slice(top, int(r.max()) + 1), slice(left, int(c.max()) + 1)
+        pixel, beyond = (r - top, c - left), c + 1 - x[here]
+        for total, values in zip(sums, layers(window), strict=True):
+            running = values.cumsum(axis=1, dtype=float)[pixel] - values[pixel] * beyond
+            total += np.bincount(owner[here], rise[here] * running, len(geometries))
+    return areas, sums
+
+
+def repaired(geometries: np.ndarray) -> np.ndarray:
+    """Valid copies of those that are not. Missing geometries stay missing."""
+    broken = ~shapely.is_valid(geometries) & shapely.is_geometry(geometries)
+    geometries = geometries.copy()
+    geometries[broken] = shapely.make_valid(geometries[broken], method="structure")
+    return geometries
+
+
+def _outlines(geometries: np.ndarray, crs: CRS, grid: Grid) -> _Edges:
+    polygons, owners = _polygons(geometries)
+    rings, polygon = shapely.get_rings(polygons, return_index=True)
+    is_shell, owners = np.diff(polygon, prepend=-1) != 0, owners[polygon]
+    coordinates, ring = shapely.get_coordinates(rings, return_index=True)
+    points = _in_pixels(coordinates, crs, grid)
+
+    flat = np.setdiff1d(np.arange(len(geometries)), owners)
+    coordinates, index = shapely.get_coordinates(
+        shapely.point_on_surface(geometries[flat]), return_index=True
+    )
+    spots = _in_pixels(coordinates, crs, grid)
+    corners = np.floor(spots.real) + 1j * np.floor(spots.imag)
+    points = np.append(points, corners[:, None] + _SQUARE)
+    ring = np.append(ring, len(rings) + np.repeat(np.arange(len(spots)), len(_SQUARE)))
+    is_shell, owners = (
+        np.append(is_shell, np.ones(len(spots), bool)),
+        np.append(owners, flat[index]),
+    )
+
+    placed = ~np.isin(owners, owners[ring[np.isnan(points)]])
+    joined = (ring[:-1] == ring[1:]) & placed[ring[1:]]
+    ring = ring[1:][joined]
+    edges = _Edges(points[:-1][joined], points[1:][joined], np.ones(len(ring)), owners[ring])
+    turning = np.sign(np.bincount(ring, _shoelace(edges), len(owners)))
+    return _Edges(edges.start, edges.end, np.where(is_shell, turning, -turning)[ring], edges.owner)
+
+
+def _polygons(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Single polygons, also from within collections, and the geometry that each came from."""
+    parts, owners = geometries, np.arange(len(geometries))
+    while (nested := shapely.get_type_id(parts) > _POLYGON).any():
+        inner, index = shapely.get_parts(parts[nested], return_index=True)
+        parts = np.append(parts[~nested], inner)
+        owners = np.append(owners[~nested], owners[nested][index])
+    solid = shapely.area(parts) > 0
+    return parts[solid], owners[solid]
+
+
+def _in_pixels(coordinates: np.ndarray, crs: CRS, grid: Grid) -> np.ndarray:
+    """NaN for points too far away for the map's projection."""
+    columns, rows = ground.to_pixels(grid, *coordinates.T, crs)
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isfinite(columns + rows), columns + 1j * rows, np.nan)
+
+
+def _shoelace(edges: _Edges) -> np.ndarray:
+    return (edges.start + edges.end).real / 2 * (edges.end - edges.start).imag
+
+
+def _split(edges: _Edges, along: Callable[[np.ndarray], np.ndarray], limit: int) -> _Edges:
+    """Cut edges wherever ``along`` of them passes a whole number from 0 to ``limit``."""
+    a, b = along(edges.start), along(edges.end)
+    first = np.maximum(np.floor(np.minimum(a, b)) + 1, 0)
+    last = np.minimum(np.ceil(np.maximum(a, b)) - 1, limit)
+    cuts = np.maximum(last - first + 1, 0).astype(int)
+    source = np.repeat(np.arange(len(a)), cuts + 1)
+    step = np.arange(len(source)) - (np.cumsum(cuts + 1) - cuts - 1)[source]
+    pieces = edges[source]
+
+    inner = np.flatnonzero(step)  # pieces that begin at a cut
+    edge = source[inner]
+    line = np.where(b[edge] > a[edge], first[edge] + step[inner] - 1, last[edge] - step[inner] + 1)
+    share = (line - a[edge]) / (b[edge] - a[edge])
+    points = edges.start[edge] + share * (edges.end[edge] - edges.start[edge])
+    pieces.start[inner] = pieces.end[inner - 1] = points
+    return pieces
