@@ -54,10 +54,17 @@ stack_options = options.together(
     ),
     click.option("--dates", metavar="FILE", help="The acquisition dates of a .npy input."),
     click.option(
-        "--like", metavar="RASTER", help="Take the grid of a .npy input from this raster."
+        "--like",
+        metavar="RASTER",
+        help="Take the grid of a .npy, or other input without a CRS, from this raster.",
     ),
     click.option(
         "--variable", metavar="NAME", help="The coherence variable of a netCDF or Zarr cube."
+    ),
+    click.option(
+        "--first-day",
+        type=click.IntRange(0, 1),
+        help="The number of 1 January in GMTSAR folder names, where no file shows it.",
     ),
     click.option(
         "--full-scale",

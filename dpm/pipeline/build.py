@@ -3,8 +3,10 @@
 import os
 import tempfile
 from collections.abc import Sequence
-from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 import xarray as xr
 from rasterio.crs import CRS
@@ -13,7 +15,7 @@ from dpm.core.errors import InputError
 from dpm.core.progress import log
 from dpm.pipeline import build_report
 from dpm.sources.discovery import Input, find_pairs
-from dpm.sources.records import Search, Traits
+from dpm.sources.records import HELD, LeftOut, Search, Traits
 from dpm.stack import writing
 from dpm.stack.alignment import parse_crs
 from dpm.stack.area import Area, AreaLike
@@ -21,7 +23,7 @@ from dpm.stack.assembly import Batch, Recipe, append_pairs, create_stack
 from dpm.stack.catalogue import Catalogue
 from dpm.stack.chunks import Location
 from dpm.stack.groups import one_group
-from dpm.stack.store import find_catalogue, open_stack
+from dpm.stack.store import find_catalogue, open_location, open_stack
 
 PathLike = str | os.PathLike[str]
 
@@ -44,6 +46,7 @@ def build_stack(
     like: PathLike | None = None,
     variable: str | None = None,
     full_scale: float | None = None,
+    first_day: int | None = None,
     append: bool = False,
     overwrite: bool = False,
 ) -> xr.Dataset:
@@ -56,52 +59,85 @@ def build_stack(
     """
     if append and (overwrite or output is None):
         raise InputError("--append adds to the stack named by -o, and cannot go with --overwrite.")
-    items = (
-        [inputs]
-        if isinstance(inputs, str | os.PathLike | xr.Dataset | xr.DataArray)
-        else list(inputs)
-    )
+    area = None if aoi is None else Area.of(aoi)
     recipe = Recipe(
-        None if aoi is None else Area.of(aoi),
+        area,
         _absolute(mask),
         parse_crs(crs),
         resolution,
         full_scale,
         producer_masks,
         variable,
+        first_day,
     )
-    with tempfile.TemporaryDirectory(prefix="dpm-") if output is None else nullcontext() as scratch:
-        location = Location.of(output or Path(str(scratch), "stack.zarr"))
-        existing = _existing(location) if append else None
-        if existing is None:
-            writing.check_output(location, overwrite=overwrite)
-        else:
-            recipe = recipe.continuing(existing, location.name)
-        held = frozenset(
-            (e.start.day, e.end.day)
-            for e in (existing.entries if existing else ())
-            if e.valid_pixels
+    search = Search(_absolute(dates), _absolute(like))
+    wanted = Traits.of(track, direction, polarisation, estimator)
+    excluded = [exclude] if isinstance(exclude, str) else exclude
+    build = partial(_build, _listed(inputs), recipe, search, wanted, excluded)
+    if output is not None:
+        return build(Location.of(output), append=append, overwrite=overwrite)
+    with tempfile.TemporaryDirectory(prefix="dpm-") as scratch:
+        location = replace(Location.of(Path(scratch, "stack.zarr")), name="The stack")
+        stack = build(location, append=False, overwrite=False).load()
+    stack.encoding.clear()
+    return stack
+
+
+def _build(
+    inputs: list[Input],
+    recipe: Recipe,
+    search: Search,
+    wanted: Traits,
+    exclude: Sequence[str],
+    location: Location,
+    *,
+    append: bool,
+    overwrite: bool,
+) -> xr.Dataset:
+    existing = _existing(location) if append else None
+    if existing is None:
+        writing.check_output(location, overwrite=overwrite)
+    else:
+        recipe = recipe.continuing(existing, location.name)
+        # An empty pair is not held, so that a repaired file can take its place.
+        held = frozenset((e.start.day, e.end.day) for e in existing.entries if e.valid_pixels)
+        search = replace(search, held=held)
+    search = replace(
+        search, variable=recipe.variable, first_day=recipe.first_day, masks=recipe.producer_masks
+    )
+    pairs, left_out = find_pairs(inputs, search, exclude)
+    left_out += [LeftOut(pair.layer.name, HELD) for pair in pairs if pair.days in search.held]
+    pairs = [pair for pair in pairs if pair.days not in search.held]
+    if pairs:
+        seen_before = any(item.reason == HELD for item in left_out)
+        pairs, others, traits = one_group(pairs, wanted, existing, may_be_empty=seen_before)
+        left_out += others
+    if not pairs:
+        build_report.nothing_new(inputs, left_out)
+    elif existing is None:
+        batch = Batch(pairs, left_out, traits)
+        build_report.built(
+            create_stack(location, batch, recipe, overwrite=overwrite), pairs, location.name
         )
-        search = Search(
-            _absolute(dates), _absolute(like), recipe.variable, recipe.producer_masks, held
-        )
-        pairs, left_out = find_pairs(
-            items, search, [exclude] if isinstance(exclude, str) else exclude
-        )
-        if not pairs:
-            build_report.nothing_new(items, left_out)
-            return open_stack(location.name)
-        pairs, others, traits = one_group(
-            pairs, Traits.of(track, direction, polarisation, estimator), existing
-        )
-        batch = Batch(pairs, left_out + others, traits)
-        if existing is None:
-            outcome = create_stack(location, batch, recipe, overwrite=overwrite)
-        else:
-            outcome = append_pairs(location, existing, batch, recipe)
-        build_report.built(outcome, pairs, None if output is None else location.name)
-        stack = open_stack(location.name)
-        return stack.load() if output is None else stack
+    else:
+        batch = Batch(pairs, left_out, traits)
+        build_report.built(append_pairs(location, existing, batch, recipe), pairs, location.name)
+    return open_location(location)
+
+
+def _listed(inputs: Input | Sequence[Input]) -> list[Input]:
+    """The inputs, with stacks among them opened by the reader that notices missing chunks."""
+    single = isinstance(inputs, str | os.PathLike | xr.Dataset | xr.DataArray)
+    listed: list[Any] = [inputs] if single else list(cast(Sequence[Input], inputs))
+    return [open_stack(item) if _is_stack(item) else item for item in listed]
+
+
+def _is_stack(item: Input) -> bool:
+    if not isinstance(item, str | os.PathLike):
+        return False
+    if "://" in os.fspath(item):
+        return os.fspath(item).rstrip("/").endswith(".zarr")
+    return os.path.isdir(item) and find_catalogue(Location.of(item)) is not None
 
 
 def _absolute(path: PathLike | None) -> Path | None:

@@ -17,7 +17,7 @@ from dpm.stack.placement import Placement, grid_of
 _NAMES_SHOWN = 6
 
 
-def built(outcome: Outcome, pairs: list[Pair], name: str | None) -> None:
+def built(outcome: Outcome, pairs: list[Pair], name: str) -> None:
     catalogue, grid = outcome.catalogue, outcome.catalogue.grid
     producers = Counter(step.pieces[0].producer for step, _ in outcome.added)
     log.info(
@@ -45,7 +45,7 @@ def built(outcome: Outcome, pairs: list[Pair], name: str | None) -> None:
         log.warning("The inputs have no CRS and no lookups, so maps will not be georeferenced.")
     log.info(
         "%s holds %s on %s.",
-        name or "The stack",
+        name,
         counted(len(catalogue.entries), "pair"),
         describe_grid(grid),
     )

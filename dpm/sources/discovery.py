@@ -13,15 +13,37 @@ import rasterio
 import xarray as xr
 
 from dpm.core.errors import InputError
-from dpm.sources import licsar, rasters
-from dpm.sources.layers import reading
+from dpm.sources import (
+    aria,
+    cubes,
+    gmtsar,
+    hyp3,
+    isce,
+    licsar,
+    manifest,
+    mintpy,
+    nisar,
+    npy,
+    rasters,
+    snap,
+)
+from dpm.sources.layers import Layer, raster_bands, reading
 from dpm.sources.records import Found, LeftOut, Pair, Search, left_out
 
 Input = str | os.PathLike[str] | xr.Dataset | xr.DataArray
 
 # Each is asked in turn about a file, and answers None unless it recognises it.
 SOURCES: tuple[Callable[[Path, Search], Found | None], ...] = (
+    hyp3.read,
     licsar.read,
+    isce.read,
+    nisar.read,
+    mintpy.read,
+    aria.read,
+    snap.read,
+    gmtsar.read,
+    cubes.read,
+    npy.read,
     rasters.read,
 )
 MAX_FILES = 500_000
@@ -32,29 +54,60 @@ def find_pairs(
     inputs: Sequence[Input], search: Search, exclude: Sequence[str] = ()
 ) -> tuple[list[Pair], list[LeftOut]]:
     """Every coherence layer among ``inputs``, and the reason that each other file is not one."""
-    found: Found = []
-    roots = [
-        root for item in inputs if isinstance(item, str | os.PathLike) for root in _expand(item)
-    ]
+    paths = [item for item in inputs if isinstance(item, str | os.PathLike)]
+    roots = [root for item in paths for root in _expand(item)]
     search = replace(search, named=frozenset(roots))
-    files = []
-    for path in _files(roots):
-        if any(
-            fnmatch(str(path), f"*{os.sep}{p}") or fnmatch(str(path), os.path.abspath(p))
-            for p in exclude
-        ):
-            found += left_out(path, "excluded by --exclude")
-        else:
-            files.append(path)
+    files = _files(roots)
+    found: Found = [
+        LeftOut(str(f), "excluded by --exclude") for f in files if _excluded(f, exclude)
+    ]
+    files = [path for path in files if not _excluded(path, exclude)]
+    # Manifests come first, since what they say of a file overrules its name.
+    taken = set()
+    for path in files:
+        with reading(path):
+            if path.is_file() and (listed := manifest.read(path, search)) is not None:
+                found += listed
+                taken |= {str(path), *(_name(item) for item in listed)}
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        found += [item for items in pool.map(partial(_identify, search), files) for item in items]
-    pairs = [item for item in found if isinstance(item, Pair)]
+        rest = (path for path in files if str(path) not in taken)
+        found += [item for items in pool.map(partial(_identify, search), rest) for item in items]
+    for number, item in enumerate(inputs, 1):
+        if not isinstance(item, str | os.PathLike):
+            name = item.encoding.get("source", f"xarray input {number}")
+            with reading(name):
+                found += cubes.from_object(item, search, name)
+    # A layer may be reached twice, by itself and through its header.
+    pairs = list({(p.days, p.layer): p for p in found if isinstance(p, Pair)}.values())
+    if search.like is not None:
+        like = raster_bands(search.like)[0]
+        pairs = [_placed_like(pair, like) for pair in pairs]
+    masks = (mask.layer for pair in pairs for mask in pair.masks)
     used = {
-        layer.name
-        for pair in pairs
-        for layer in (pair.layer, *(mask.layer for mask in pair.masks), *(pair.lookup or ()))
+        layer.name.partition(".h5:")[0]
+        for layer in (*masks, *(layer for p in pairs for layer in (p.layer, *(p.lookup or ()))))
     }
-    return pairs, [item for item in found if isinstance(item, LeftOut) and item.name not in used]
+    used |= {f"{name}.h5" for name in used} | {str(search.dates), str(search.like)}
+    return pairs, list(
+        dict.fromkeys(item for item in found if isinstance(item, LeftOut) and item.name not in used)
+    )
+
+
+def _name(item: Pair | LeftOut) -> str:
+    return item.layer.name if isinstance(item, Pair) else item.name
+
+
+def _excluded(path: Path, patterns: Sequence[str]) -> bool:
+    """Whether a pattern matches the file or a folder above it, by its name or its path."""
+    wholes = [
+        whole
+        for pattern in patterns
+        for whole in (os.path.join("*", pattern), os.path.abspath(pattern))
+    ]
+    return any(
+        fnmatch(str(path), whole) or fnmatch(str(path), os.path.join(whole, "*"))
+        for whole in wholes
+    )
 
 
 def _identify(search: Search, path: Path) -> Found:
@@ -68,6 +121,25 @@ def _identify(search: Search, path: Path) -> Found:
             if (found := source(path, search)) is not None:
                 return found
     return left_out(path, UNRECOGNISED)
+
+
+def _placed_like(pair: Pair, like: Layer) -> Pair:
+    """A layer without a CRS takes that of ``like``, and its grid too unless it has coordinates."""
+    own, other = pair.layer.header, like.header
+    if own.crs is not None:
+        return pair
+    if other.crs is None or (own.transform.is_identity and own.shape != other.shape):
+        raise InputError(
+            f"--like {like.name} must have a CRS and the {own.shape[0]} × {own.shape[1]} pixels of "
+            f"{pair.layer.name}. It has {other.shape[0]} × {other.shape[1]} in {other.crs or 'no CRS'}."
+        )
+    transform = other.transform if own.transform.is_identity else own.transform
+
+    def placed(layer: Layer) -> Layer:
+        return replace(layer, header=replace(layer.header, transform=transform, crs=other.crs))
+
+    masks = tuple(mask._replace(layer=placed(mask.layer)) for mask in pair.masks)
+    return replace(pair, layer=placed(pair.layer), masks=masks, lookup=None)
 
 
 def _expand(item: str | os.PathLike[str]) -> list[Path]:

@@ -116,9 +116,11 @@ def raster_bands(
             raise ValueError("it holds no raster band")
         _check_raw_size(dataset)
         crs = usual_crs(dataset.crs) or assumed_crs
-        if dataset.transform.is_identity:
+        transform = dataset.transform
+        if dataset.driver == "ISCE" and abs(transform.a) >= 1:  # GDAL takes pixels for degrees
+            transform = Affine.identity()
+        if transform.is_identity:
             crs = None
-        transform = dataset.transform if crs else Affine.identity()
         codings = zip(
             dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets, strict=True
         )
@@ -154,12 +156,11 @@ def _usual_crs(wkt: str) -> CRS | None:
 
 def _check_raw_size(dataset: Any) -> None:
     """GDAL reads past the end of a truncated headerless file as zeros."""
-    if (
-        dataset.driver not in ("ENVI", "ISCE", "EHdr", "ROI_PAC")
-        or not Path(dataset.name).is_file()
-    ):
+    raw = Path(dataset.name)
+    if dataset.driver == "VRT" and "VRTRawRasterBand" in str(dataset.tags(ns="xml:VRT")):
+        raw = raw.with_suffix("")
+    elif dataset.driver not in ("ENVI", "ISCE", "EHdr", "ROI_PAC"):
         return
-    size = Path(dataset.name).stat().st_size
     needed = dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
-    if size < needed:
+    if raw.is_file() and (size := raw.stat().st_size) < needed:
         raise ValueError(f"it has {size:,} bytes where its header promises {needed:,}")

@@ -79,6 +79,10 @@ def names_coherence(text: str) -> bool:
     return any(_COHERENCE.match(word) for word in words(text))
 
 
+def names_other_layer(text: str) -> bool:
+    return bool(set(words(text)) & (_OTHER_LAYERS | _LOOK_ALIKES))
+
+
 def dates_of(path: Path, search: Search) -> tuple[Moment, Moment] | None:
     """The pair named by the file, or else by a folder that holds only that pair."""
     if dates := two_dates(path.name):

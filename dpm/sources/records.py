@@ -113,17 +113,18 @@ def left_out(path: str | Path, reason: str) -> Found:
     return [LeftOut(str(path), reason)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Search:
     """What the user said about the inputs, and a memory of the files that pairs share."""
 
     dates: Path | None = None
     like: Path | None = None
     variable: str | None = None
+    first_day: int | None = None
     masks: bool = True
     held: frozenset[tuple[date, date]] = frozenset()
     named: frozenset[Path] = frozenset()  # given one by one, rather than found in a folder
-    _memory: dict = field(default_factory=dict, repr=False)
+    _memory: dict = field(default_factory=dict, repr=False, init=False)
 
     def once(self, function: Callable[..., Value], *arguments: Any) -> Value:
         key = function, arguments

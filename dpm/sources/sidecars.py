@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
+from xml.etree import ElementTree
 
 from dpm.core.errors import InputError
+from dpm.sources.layers import reading
 from dpm.sources.records import Search
 
-MAX_TEXT_BYTES = 20_000_000
+MAX_TEXT_BYTES = 5_000_000
+MAX_XML_BYTES = 200_000_000  # SNAP repeats its metadata for each image of a stack
 
 
 def names_in(folder: Path) -> list[str]:
@@ -19,24 +22,22 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
-def matching(folder: Path, pattern: str) -> list[Path]:
-    """Like ``folder.glob``, in any letter case and without hidden files."""
-    found = [folder]
-    for part in pattern.lower().split("/"):
-        found = [
-            path / name for path in found for name in names_in(path) if fnmatch(name.lower(), part)
-        ]
-    return found
-
-
 def nearby(search: Search, folders: Iterable[Path], *patterns: str) -> list[Path]:
-    """The files that match any pattern in any folder, nearest first."""
+    """What matches any pattern in any folder, nearest first, in any letter case."""
     return [
         path
         for folder in folders
         for pattern in patterns
-        for path in search.once(matching, folder, pattern)
+        for path in search.once(_matching, search, folder, pattern)
     ]
+
+
+def _matching(search: Search, folder: Path, pattern: str) -> list[Path]:
+    first, _, rest = pattern.lower().partition("/")
+    found = [
+        folder / name for name in search.once(names_in, folder) if fnmatch(name.lower(), first)
+    ]
+    return nearby(search, found, rest) if rest else found
 
 
 def read_text(path: Path) -> str:
@@ -45,11 +46,17 @@ def read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def check_text_size(name: str | Path, size: int) -> None:
-    if size > MAX_TEXT_BYTES:
+def read_xml(path: Path) -> ElementTree.Element:
+    with reading(path):
+        check_text_size(path, path.stat().st_size, MAX_XML_BYTES)
+        return ElementTree.parse(path).getroot()
+
+
+def check_text_size(name: str | Path, size: int, limit: int = MAX_TEXT_BYTES) -> None:
+    if size > limit:
         raise InputError(
             f"{name} has {size:,} bytes, and the limit for metadata and tables is "
-            f"{MAX_TEXT_BYTES:,}. Check that it is the right file."
+            f"{limit:,}. Check that it is the right file."
         )
 
 

@@ -34,6 +34,7 @@ class Recipe:
     full_scale: float | None = None
     producer_masks: bool = True
     variable: str | None = None
+    first_day: int | None = None
 
     def __post_init__(self) -> None:
         if self.full_scale is not None and not 1e-6 < self.full_scale < 1e10:
@@ -62,6 +63,7 @@ class Recipe:
             full_scale=self.full_scale or stored.get("full_scale"),
             producer_masks=self.producer_masks and stored.get("producer_masks", True),
             variable=self.variable or stored.get("variable"),
+            first_day=stored.get("first_day") if self.first_day is None else self.first_day,
         )
 
 

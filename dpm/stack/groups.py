@@ -15,7 +15,11 @@ _SAME_PASS_MINUTES = 5
 
 
 def one_group(
-    pairs: list[Pair], wanted: Traits, existing: Catalogue | None = None
+    pairs: list[Pair],
+    wanted: Traits,
+    existing: Catalogue | None = None,
+    *,
+    may_be_empty: bool = False,
 ) -> tuple[list[Pair], list[LeftOut], Traits]:
     """The pairs that belong together, the others, and what the first have in common."""
     pairs, held = _tracks_from_times(pairs, existing)
@@ -30,7 +34,7 @@ def one_group(
     ):
         wanted = wanted._replace(estimator=UNFILTERED)
     kept = [pair for pair in pairs if not _differs(pair, wanted)]
-    if not kept:
+    if not (kept or may_be_empty):
         asked = ", ".join(f"{name} {value}" for name, value in wanted.known().items())
         raise InputError(
             f"No input has {asked}{', as the stack does' if existing else ''}, and one stack never "

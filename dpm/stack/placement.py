@@ -19,7 +19,7 @@ _SOURCE_SIDE = 2048  # source pixels resampled at once, each way
 
 def grid_of(header: Header) -> Grid:
     """A layer's own grid, which may be south up or rotated."""
-    return Grid(header.shape, header.transform, header.crs)
+    return Grid(header.shape, header.transform if header.crs else Affine.identity(), header.crs)
 
 
 def crop(grid: Grid, window: Window) -> Grid:

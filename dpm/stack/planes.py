@@ -103,8 +103,15 @@ class Planes:
 def radar_grid(pairs: Sequence[Pair], area: Area | None) -> tuple[Grid, Lookup | None]:
     """The grid of pairs without a CRS, cut to the rows and columns that ``area`` touches."""
     lookups = list(dict.fromkeys(pair.lookup for pair in pairs if pair.lookup))
-    shape = Counter(pair.layer.header.shape for pair in pairs).most_common(1)[0][0]
+    placed = [pair for pair in pairs if pair.lookup] or pairs
+    shape = Counter(pair.layer.header.shape for pair in placed).most_common(1)[0][0]
     check_radar_shape(pairs, shape)
+    for pair in pairs:
+        if not pair.layer.header.transform.almost_equals(pairs[0].layer.header.transform):
+            raise InputError(
+                f"{pair.layer.name} and {pairs[0].layer.name} have different coordinates and no "
+                "CRS. Name a raster in their CRS with --like, so that they can be aligned."
+            )
     grid, lookup = Grid(shape, Affine.identity(), None), next(iter(lookups), None)
     for other in lookups[1:]:
         with OpenFiles() as files:

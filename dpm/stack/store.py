@@ -25,7 +25,10 @@ def open_stack(stack: StackLike) -> xr.Dataset:
     """
     if isinstance(stack, xr.Dataset | xr.DataArray):
         return _conform(stack, "The xarray object")
-    location = Location.of(stack)
+    return open_location(Location.of(stack))
+
+
+def open_location(location: Location) -> xr.Dataset:
     if found := find_catalogue(location):
         return as_dataset(*found)
     if not any(location.fs.exists(location.path(key)) for key in ("zarr.json", INDEX)):
@@ -72,7 +75,7 @@ def as_dataset(location: Location, catalogue: Catalogue) -> xr.Dataset:
         ("pair", "y", "x"), LazilyIndexedArray(coherence), {"grid_mapping": "spatial_ref"}
     )
     stack = xr.Dataset({"coherence": variable}, catalogue.coords() | lookups, catalogue.attrs())
-    stack.encoding["source"] = location.name
+    stack.encoding = {"source": location.name, "measured": True}
     return stack
 
 
@@ -125,6 +128,7 @@ def _conform(data: xr.Dataset | xr.DataArray, name: str) -> xr.Dataset:
         if stack["y"].values[0] < stack["y"].values[-1]:
             stack = stack.isel(y=slice(None, None, -1))
     variable = stack["coherence"].variable
+    # Already ours, perhaps sliced: another layer would only slow each read.
     if isinstance(getattr(variable._data, "array", None), ChunkedArray | _CleanedArray):
         return stack
     cleaned = LazilyIndexedArray(_CleanedArray(variable, name))

@@ -1,0 +1,27 @@
+"""``dpm info``."""
+
+from typing import Any
+
+import click
+
+from dpm.cli import options
+
+
+@click.command("info")
+@click.argument("stack")
+@options.event
+@click.option("--plot", metavar="FILE", help="Draw the timeline of pairs, as PNG, PDF or SVG.")
+@options.as_json
+@options.overwrite
+def command(stack: str, as_json: bool, **settings: Any) -> None:
+    """Check a stack before mapping.
+
+    Shows its grid, pairs, gaps, coverage and the files left out, and with --event the event
+    pair and history that a map will use.
+    """
+    import json
+
+    from dpm.pipeline.info import stack_info
+
+    info = stack_info(stack, **settings)
+    click.echo(json.dumps(info.to_dict(), indent=2) if as_json else str(info))
