@@ -30,8 +30,8 @@ class Correlation:
             total = scores[i] + scores[j]
             low = (total < 0) & np.isfinite(total)
             a, b = scores[i][low].astype(float), scores[j][low].astype(float)
-            self.products[i, j] += 2 * (a @ b)
-            self.squares[i, j] += a @ a + b @ b
+            self.products[i, j] += 2 * np.sum(a * b)
+            self.squares[i, j] += np.sum(a * a + b * b)
             self.counts[i, j] += len(a)
 
     def matrix(self) -> np.ndarray:
@@ -51,10 +51,10 @@ def merge(
     trust = present * np.where(blind, np.float32(BLIND_WEIGHT), np.float32(1))
     with np.errstate(invalid="ignore", divide="ignore"):
         # Tracks that repeat each other share one vote.
-        echoes = np.tensordot(correlation, trust, 1)
+        echoes = np.einsum("ij,j...->i...", correlation, trust)
         weights = np.where(present, trust * trust / echoes, 0)
         weights /= weights.sum(axis=0)
-    variance = (weights * np.tensordot(correlation, weights, 1)).sum(axis=0)
+    variance = (weights * np.einsum("ij,j...->i...", correlation, weights)).sum(axis=0)
     score = (weights * np.where(present, scores, 0)).sum(axis=0) / np.sqrt(variance)
     return score, classify(score, (blind | ~present).all(axis=0)), weights
 

@@ -15,7 +15,7 @@ from dpm.core.progress import log, progress
 from dpm.detect.combine import NEIGHBOURHOOD, Correlation, merge
 from dpm.products import ground
 from dpm.products.geotiff import BANDS, WINDOW, MapLike, georeferenced_grid, map_name, open_map
-from dpm.products.lazy import lazy_layers
+from dpm.products.lazy import in_threads, lazy_layers
 from dpm.products.tags import event_time, pair_spans
 from dpm.stack.grid import Grid, Window, windows
 from dpm.stack.placement import beside, bounds_in, covering, crop
@@ -98,13 +98,14 @@ def _correlation(tracks: list[xr.Dataset], grid: Grid) -> np.ndarray:
     gathered = Correlation(len(tracks))
     grids = [Grid.of(track) for track in tracks]
     tiles = [crop(grid, window) for window in windows(grid.shape, WINDOW)]
+
+    def read(tile: Grid) -> np.ndarray:
+        pairs = zip(tracks, grids, strict=True)
+        return np.stack([ground.regrid([track["score"]], own, tile)[0] for track, own in pairs])
+
     with progress("Comparing the tracks", len(tiles)) as advance:
-        for tile in tiles:
-            scores = [
-                ground.regrid([track["score"]], source, tile)[0]
-                for track, source in zip(tracks, grids, strict=True)
-            ]
-            gathered.add(np.stack(scores))
+        for scores in in_threads(read, tiles):
+            gathered.add(scores)
             advance()
     return gathered.matrix()
 

@@ -15,11 +15,12 @@ from dpm.core.progress import progress
 from dpm.detect.classes import DamageClass, classify
 from dpm.products import ground
 from dpm.products.geotiff import MapLike, georeferenced_grid, open_map
+from dpm.products.lazy import in_threads
 from dpm.products.palette import FLAGGED
 from dpm.products.zonal import repaired, zonal_sums
 from dpm.stack.grid import Grid, Window
 
-_BATCH = 100_000
+_BATCH = 50_000
 _SLIVER = 1e-6  # a smaller share of a footprint is rounding error
 _EQUAL_AREA = "EPSG:6933"
 _STRAIGHT_DEGREES = 0.01  # an edge this short stays straight in any projection
@@ -46,11 +47,14 @@ def score_buildings(damage_map: MapLike, footprints: gpd.GeoDataFrame) -> gpd.Ge
     order = np.argsort(shapely.bounds(geometries)[:, 1])
     area, sums = np.zeros(len(order)), np.zeros((3, len(order)))
     batches = [order[start : start + _BATCH] for start in range(0, len(order), _BATCH)]
+
+    def measure(batch: np.ndarray) -> None:
+        area[batch], sums[:, batch] = zonal_sums(
+            repaired(geometries[batch]), crs, grid, partial(_building_layers, dataset), 3
+        )
+
     with progress("Scoring buildings", len(batches)) as advance:
-        for batch in batches:
-            area[batch], sums[:, batch] = zonal_sums(
-                repaired(geometries[batch]), crs, grid, partial(_building_layers, dataset), 3
-            )
+        for _ in in_threads(measure, batches):
             advance()
     covered, total, blind = sums
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -19,7 +19,7 @@ from rasterio.windows import Window as RasterWindow
 from dpm.core.errors import InputError
 from dpm.stack.grid import Grid, Window
 
-TILE = 512
+TILE = 256
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 _CACHE_BYTES = 64 << 20
 _LAYOUT = {"driver": "GTiff", "tiled": True, "blockxsize": TILE, "blockysize": TILE}
@@ -32,8 +32,9 @@ def level_count(shape: tuple[int, int]) -> int:
 
 def open_raster(path: Path, mode: str = "r", **profile: Any) -> Any:
     """``rasterio.open``, silent about radar geometry, which is legitimate here."""
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-        return rasterio.open(path, mode, **profile)
+    # Not catch_warnings, which cannot serve several threads.
+    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+    return rasterio.open(path, mode, **profile)
 
 
 def read_bands(path: Path, bands: list[int], window: Window) -> np.ndarray:

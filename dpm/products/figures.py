@@ -39,8 +39,10 @@ class MapFigure:
         rows, columns = grid.shape
         self.metres = max(columns * across / box[0], rows * down / box[1])  # per drawing unit
         self.width, self.height = columns * across / self.metres, rows * down / self.metres
-        self.magnified = self.width > 1.5 * columns
-        self.image = "data:image/png;base64," + base64.b64encode(_png(classes, backdrop)).decode()
+        # Browsers and PDF viewers blur a small image, and with it the colours of the classes.
+        repeat = np.ones((math.ceil(1.5 * max(box) / max(rows, columns)),) * 2, np.uint8)
+        picture = indexed_png(np.kron(_indices(classes, backdrop), repeat), _palette())
+        self.image = "data:image/png;base64," + base64.b64encode(picture).decode()
 
     def place(self, column: float, row: float) -> tuple[float, float]:
         return column * self.width / self.grid.shape[1], row * self.height / self.grid.shape[0]
@@ -72,8 +74,8 @@ class MapFigure:
             margin = np.ptp(other) / 20
             along = np.linspace(other.min() - margin, other.max() + margin, 17)
             for value in np.arange(math.ceil(own.min() / step), own.max() / step) * step:
-                points = (value, np.clip(along, -90, 90)) if meridian else (along, value)
-                columns, rows = ground.to_pixels(self.grid, *points, ground.LONLAT)
+                x, y = (value, np.clip(along, -90, 90)) if meridian else (along, value)
+                columns, rows = ground.to_pixels(self.grid, x, y, ground.LONLAT)
                 x, y = np.array([self.place(c, r) for c, r in zip(columns, rows, strict=True)]).T
                 yield GridLine(
                     " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y, strict=True)),
@@ -90,13 +92,17 @@ def degrees(value: float, sides: str, decimals: int) -> str:
     return f"{abs(value):.{max(decimals, 0)}f}°" + (f" {sides[value < 0]}" if value else "")
 
 
-def _png(classes: np.ndarray, backdrop: np.ndarray) -> bytes:
+def _palette() -> np.ndarray:
     table = colour_table()
     table[DamageClass.CANNOT_TELL] = BLIND
     table[_FIRST_SHADE : _FIRST_SHADE + _SHADES] = 255
     table[_FIRST_SHADE : _FIRST_SHADE + _SHADES, :3] = np.linspace(*BACKDROP, _SHADES)
+    return table
+
+
+def _indices(classes: np.ndarray, backdrop: np.ndarray) -> np.ndarray:
     shades = _FIRST_SHADE + (np.nan_to_num(backdrop).clip(0, 1) * (_SHADES - 1)).astype(np.uint8)
-    return indexed_png(np.where(classes == DamageClass.NO_CHANGE, shades, classes), table)
+    return np.where(classes == DamageClass.NO_CHANGE, shades, classes)
 
 
 def _round_step(limit: float) -> float:

@@ -10,8 +10,8 @@ from dpm.core.atomic import PathLike, refuse_existing, staged_outputs
 from dpm.core.errors import InputError
 from dpm.core.progress import progress
 from dpm.detect.classes import DamageClass, classify
-from dpm.products.cog import GDAL_ERRORS, Pyramid, create_cog, level_count, open_raster, read_bands
-from dpm.products.lazy import lazy_layers
+from dpm.products.cog import GDAL_ERRORS, create_cog, level_count, open_raster, read_bands
+from dpm.products.lazy import in_threads, lazy_layers
 from dpm.products.overviews import View, halve
 from dpm.products.palette import CLASS_COLOURS
 from dpm.products.styles import class_style, score_style
@@ -60,24 +60,27 @@ def _write_rasters(map_dataset: xr.Dataset, score_path: Path, class_path: Path) 
         create_cog(class_path, grid, ["class"], "uint8", int(DamageClass.NO_DATA)) as classes,
     ):
         classes.levels[0].write_colormap(1, {int(k): v for k, v in CLASS_COLOURS.items()})
-        for rows, columns in tiles:
-            tile = layers.isel(y=rows, x=columns).compute()
-            _write_tile(tile, rows.start, columns.start, scores, classes)
-            blind += np.count_nonzero(tile["classes"].values == DamageClass.CANNOT_TELL)
+        made = in_threads(partial(_levels, layers, len(scores.levels)), tiles)
+        for (rows, columns), levels in zip(tiles, made, strict=True):
+            for level, (*bands, kinds) in enumerate(levels):
+                scores.write(level, rows.start, columns.start, bands)
+                classes.write(level, rows.start, columns.start, [kinds])
+            blind += int(np.count_nonzero(levels[0][-1] == DamageClass.CANNOT_TELL))
             advance()
         for pyramid in (scores, classes):
             pyramid.levels[0].update_tags(**{**map_dataset.attrs, _BLIND_TAG: blind})
 
 
-def _write_tile(tile: xr.Dataset, top: int, left: int, scores: Pyramid, classes: Pyramid) -> None:
+def _levels(layers: xr.Dataset, count: int, window: Window) -> list[list[np.ndarray]]:
+    """The bands and then the classes of a window, at each level."""
+    tile = layers.isel(y=window[0], x=window[1]).compute()
     score, *others = (tile[name].values.astype(np.float32, copy=False) for name in BANDS)
-    scores.write(0, top, left, [score, *others])
-    classes.write(0, top, left, [tile["classes"].values])
+    levels = [[score, *others, tile["classes"].values]]
     view = View.of(score, tile["classes"].values)
-    for level in range(1, len(scores.levels)):
+    for _ in range(1, count):
         view, others = view.halved(), [halve(band) for band in others]
-        scores.write(level, top, left, [view.score, *others])
-        classes.write(level, top, left, [view.classes()])
+        levels.append([view.score, *others, view.classes()])
+    return levels
 
 
 def open_map(source: MapLike, *, need_classes: bool = True) -> xr.Dataset:

@@ -104,8 +104,14 @@ def regrid(
     """
     window = window_under(source, target, margin=1)
     if window is None:
-        return [_empty(target, layer.dtype) for layer in layers]
-    return [warp(np.asarray(layer[window]), crop(source, window), target) for layer in layers]
+        return [np.full(target.shape, _no_data(layer.dtype)) for layer in layers]
+    part, arrays = crop(source, window), [np.asarray(layer[window]) for layer in layers]
+    if len(arrays) == 1:
+        return [warp(arrays[0], part, target)]
+    size = arrays[0].size  # warp the pixels' numbers once; one past the last is no data
+    numbers = warp(np.arange(size, dtype=float).reshape(part.shape), part, target)
+    nearest = np.where(np.isnan(numbers), size, numbers).astype(np.intp)
+    return [np.append(values, _no_data(values.dtype))[nearest] for values in arrays]
 
 
 def warp(
@@ -113,8 +119,8 @@ def warp(
 ) -> np.ndarray:
     """Classes if uint8, else floats with NaN for no data."""
     source = Placement(source, target).source  # on the target's side of 180°
-    result = _empty(target, values.dtype)
-    nodata = result.flat[0].item()
+    nodata = _no_data(values.dtype).item()
+    result = np.empty(target.shape, values.dtype)
     reproject(
         np.pad(values, 1, constant_values=nodata),  # GDAL skips a source one pixel wide
         result,
@@ -129,5 +135,5 @@ def warp(
     return result
 
 
-def _empty(grid: Grid, dtype: np.dtype) -> np.ndarray:
-    return np.full(grid.shape, DamageClass.NO_DATA if dtype == np.uint8 else np.nan, dtype)
+def _no_data(dtype: np.dtype) -> np.ndarray:
+    return np.array(DamageClass.NO_DATA if dtype == np.uint8 else np.nan, dtype)

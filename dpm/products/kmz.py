@@ -17,10 +17,11 @@ from dpm.core.atomic import PathLike, atomic_output
 from dpm.detect.classes import DamageClass
 from dpm.products import ground
 from dpm.products.geotiff import WINDOW, MapLike, georeferenced_grid, open_map
-from dpm.products.overviews import View
+from dpm.products.lazy import in_threads
+from dpm.products.overviews import View, coarser_window
 from dpm.products.palette import CLASS_COLOURS, FLAGGED, colour_table, indexed_png, legend_label
 from dpm.products.wording import CAVEAT, printable
-from dpm.stack.grid import Grid, windows
+from dpm.stack.grid import Grid, Window, windows
 from dpm.stack.placement import crop
 
 TILE = 2048  # every graphics card takes a texture of this size
@@ -72,14 +73,15 @@ def _lonlat_grid(grid: Grid) -> Grid:
 def _class_pyramid(dataset: xr.Dataset, top_level: int) -> list[xr.DataArray | np.ndarray]:
     grid = Grid.of(dataset)
     levels = [np.empty(ground.coarser(grid, n + 1).shape, np.uint8) for n in range(top_level)]
-    for rows, columns in windows(grid.shape, WINDOW) if levels else ():
-        tile = dataset[["score", "classes"]].isel(y=rows, x=columns)
-        view = View.of(tile["score"].values, tile["classes"].values)
+
+    def shrink(window: Window) -> None:
+        view = View.of(dataset["score"][window].values, dataset["classes"][window].values)
         for level, classes in enumerate(levels, 1):
             view = view.halved()
-            top, left = rows.start >> level, columns.start >> level
-            height, width = view.score.shape
-            classes[top : top + height, left : left + width] = view.classes()
+            classes[coarser_window(window, level)] = view.classes()
+
+    if levels:
+        list(in_threads(shrink, windows(grid.shape, WINDOW)))
     return [dataset["classes"], *levels]
 
 
@@ -87,12 +89,16 @@ def _tiles(
     classes: xr.DataArray | np.ndarray, grid: Grid, finest: Grid, level: int
 ) -> Iterator[tuple[str, Grid, bytes]]:
     target = ground.coarser(finest, level)
-    for rows, columns in windows(target.shape, TILE):
-        tile = crop(target, (rows, columns))
+
+    def draw(window: Window) -> tuple[str, Grid, bytes] | None:
+        tile = crop(target, window)
         (image,) = ground.regrid([classes], grid, tile)
-        if (image != DamageClass.NO_DATA).any():
-            name = f"tiles/{level}_{rows.start // TILE}_{columns.start // TILE}.png"
-            yield name, tile, indexed_png(image, colour_table())
+        if (image == DamageClass.NO_DATA).all():
+            return None
+        name = f"tiles/{level}_{window[0].start // TILE}_{window[1].start // TILE}.png"
+        return name, tile, indexed_png(image, colour_table())
+
+    return filter(None, in_threads(draw, windows(target.shape, TILE)))
 
 
 def _document(attrs: dict[str, str]) -> tuple[Element, Element]:

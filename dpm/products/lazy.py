@@ -1,6 +1,11 @@
-"""A dataset whose pixels are made only when a window of them is asked for."""
+"""Working window by window, on maps that need not fit in memory."""
 
-from collections.abc import Callable, Mapping
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
@@ -11,13 +16,16 @@ from xarray.core import indexing
 from dpm.stack.grid import Grid, Window
 
 Reader = Callable[[Window], Mapping[str, np.ndarray]]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _KEPT_PIXELS = 2048 * 2048
+_THREADS = min(3, os.cpu_count() or 1)
 
 
 def lazy_layers(
     read: Reader, grid: Grid, dtypes: Mapping[str, DTypeLike]
 ) -> dict[str, xr.Variable]:
-    """Variables on (y, x) for the layers that ``read`` returns together."""
+    """Variables on (y, x) for the layers that ``read`` returns together, when asked for."""
     shared = _LastWindow(read)
     return {
         name: xr.Variable(
@@ -27,12 +35,29 @@ def lazy_layers(
     }
 
 
-class _LastWindow:
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Results in order, made a few ahead so that memory stays bounded.
+
+    Unlike ``run_tasks`` this never uses a cluster, so ``function`` may fill local arrays.
+    """
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > _THREADS:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+class _LastWindow(threading.local):
     """Keeps a window's other layers, which cost as much to make as the first."""
 
     def __init__(self, read: Reader) -> None:
         self.read = read
         self.last: tuple[Window | None, Mapping[str, np.ndarray]] = (None, {})
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.read,)
 
     def __call__(self, window: Window, name: str) -> np.ndarray:
         known, layers = self.last

@@ -6,12 +6,14 @@ maximum *discounted for having been picked from four*: a strong spot survives ev
 about as many coarse cells are false alarms as fine ones.
 """
 
+import math
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from dpm.detect.classes import DamageClass, classify
+from dpm.stack.grid import Window
 
 # A normal tail falls as exp(-z²/2), so four times the probability takes 2 ln 4 from z².
 _BEST_OF_FOUR = np.float32(2 * np.log(4))
@@ -48,6 +50,12 @@ def halve(values: np.ndarray) -> np.ndarray:
     if ragged.any():
         mean[ragged] = np.nanmean([quarter[ragged] for quarter in quarters], axis=0)
     return mean
+
+
+def coarser_window(window: Window, level: int) -> Window:
+    """Where a window lies after ``level`` halvings."""
+    rows, columns = (slice(s.start >> level, math.ceil(s.stop / 2**level)) for s in window)
+    return rows, columns
 
 
 def _quarters(values: np.ndarray) -> list[np.ndarray]:

@@ -41,8 +41,8 @@ def pixel_chart(series: xr.Dataset) -> Figure:
     start, end = series["start"].values, series["end"].values
     middle, is_event = start + (end - start) / 2, series["is_event"].values
     lower, upper, observed = (series[name].values for name in ("lower", "upper", "observed"))
-    band = {"color": _BLUE, "alpha": 0.3, "align": "edge", "label": "95% forecast band"}
-    axes.bar(start, upper - lower, end - start, lower, **band)
+    band = axes.bar(start, upper - lower, end - start, lower, align="edge", color=_BLUE, alpha=0.3)
+    band.set_label("95% forecast band")
     axes.hlines(series["expected"].values, start, end, _BLUE, label="Forecast")
     axes.plot(middle[~is_event], observed[~is_event], "o", color=_NAVY, ms=4, label="Observed")
     if is_event.any():
@@ -86,8 +86,8 @@ def precision_recall_chart(result: Evaluation) -> Figure:
     axes.axhline(result.prevalence, color="grey", linestyle="--", linewidth=0.8, label="Chance")
     for kind, row in zip(FLAGGED, result.classes.values(), strict=True):
         if row.precision is not None:
-            paint = {"color": hex_colour(CLASS_COLOURS[kind]), "mec": "black", "ms": 9}
-            axes.plot(row.recall, row.precision, "o", label=kind.label.capitalize(), **paint)
+            colour, label = hex_colour(CLASS_COLOURS[kind]), kind.label.capitalize()
+            axes.plot(row.recall, row.precision, "o", color=colour, mec="black", ms=9, label=label)
     axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
     axes.set_title(f"PR AUC {result.pr_auc:.3f}", loc="left", fontweight="bold")
     figure.legend(loc="outside lower center", ncols=4, frameon=False)

@@ -20,7 +20,7 @@ from dpm.stack.grid import Grid
 from dpm.stack.placement import crop
 
 CLOSE_UPS = 3
-_MAP_BOX, _CLOSE_UP_BOX = (780, 640), (270, 270)
+_MAP_BOX, _CLOSE_UP_BOX = (810, 740), (270, 270)
 _CLOSE_UP_PIXELS = (48, 540)
 
 

@@ -9,7 +9,8 @@ import xarray as xr
 from dpm.detect.classes import THRESHOLDS, DamageClass
 from dpm.products import ground
 from dpm.products.geotiff import WINDOW
-from dpm.products.overviews import View, halve
+from dpm.products.lazy import in_threads
+from dpm.products.overviews import View, coarser_window, halve
 from dpm.stack.grid import Grid, Window, windows
 
 OVERVIEW_SIDE = 1024
@@ -44,17 +45,20 @@ def survey(dataset: xr.Dataset) -> Survey:
     level = max(0, math.ceil(math.log2(max(grid.shape) / OVERVIEW_SIDE)))
     shape = ground.coarser(grid, level).shape
     classes, backdrop = np.empty(shape, np.uint8), np.empty(shape, np.float32)
-    areas, cells = np.zeros(256), _Cells(shape, level)
-    for window in windows(grid.shape, max(WINDOW, 1 << level)):
+    cells = _Cells(shape, level)
+
+    def gather(window: Window) -> np.ndarray:
         score, kinds, expected = read_window(dataset, window)
         row_area = ground.pixel_km2(grid, window) if grid.crs else np.ones((len(score), 1))
-        areas += np.bincount(kinds.ravel(), np.repeat(row_area, kinds.shape[1]), 256)
         cells.add(window, score, kinds, row_area[:, 0])
         view = View.of(score, kinds)
         for _ in range(level):
             view, expected = view.halved(), halve(expected)
-        place = tuple(slice(s.start >> level, math.ceil(s.stop / 2**level)) for s in window)
+        place = coarser_window(window, level)
         classes[place], backdrop[place] = view.classes() if level else kinds, expected
+        return np.bincount(kinds.ravel(), np.repeat(row_area, kinds.shape[1]), 256)
+
+    areas = np.sum(list(in_threads(gather, windows(grid.shape, WINDOW))), axis=0)
     by_class = {kind: float(areas[kind]) for kind in DamageClass}
     return Survey(by_class, level, classes, backdrop, cells.clusters(classes))
 

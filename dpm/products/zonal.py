@@ -75,12 +75,15 @@ def repaired(geometries: np.ndarray) -> np.ndarray:
 
 def _outlines(geometries: np.ndarray, crs: CRS, grid: Grid) -> _Edges:
     polygons, owners = _polygons(geometries)
-    rings, polygon = shapely.get_rings(polygons, return_index=True)
-    is_shell, owners = np.diff(polygon, prepend=-1) != 0, owners[polygon]
+    holed = shapely.get_num_interior_rings(polygons) > 0  # the others serve as their own ring
+    rings, polygon = shapely.get_rings(polygons[holed], return_index=True)
+    rings = np.append(polygons[~holed], rings)
+    is_shell = np.append(np.ones((~holed).sum(), bool), np.diff(polygon, prepend=-1) != 0)
+    owners = np.append(owners[~holed], owners[holed][polygon])
     coordinates, ring = shapely.get_coordinates(rings, return_index=True)
     points = _in_pixels(coordinates, crs, grid)
 
-    flat = np.setdiff1d(np.arange(len(geometries)), owners)
+    flat = np.flatnonzero(np.bincount(owners, minlength=len(geometries)) == 0)
     coordinates, index = shapely.get_coordinates(
         shapely.point_on_surface(geometries[flat]), return_index=True
     )
@@ -114,7 +117,7 @@ def _polygons(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _in_pixels(coordinates: np.ndarray, crs: CRS, grid: Grid) -> np.ndarray:
     """NaN for points too far away for the map's projection."""
-    columns, rows = ground.to_pixels(grid, *coordinates.T, crs)
+    columns, rows = ground.to_pixels(grid, coordinates[:, 0], coordinates[:, 1], crs)
     with np.errstate(invalid="ignore"):
         return np.where(np.isfinite(columns + rows), columns + 1j * rows, np.nan)
 

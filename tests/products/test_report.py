@@ -70,7 +70,7 @@ def test_the_report_states_the_figures(damaged, tmp_path):
     text = words(report(damaged, tmp_path))
     to_degrees = Transformer.from_crs(UTM, 4326, always_xy=True)
     lon, lat = to_degrees.transform(WEST + 1010.5 * PIXEL, NORTH - 1030.5 * PIXEL)
-    assert f"1 {lat:.4f}, {lon:.4f} 4 4 9.0" in text
+    assert f"1 {lat:.4f}, {lon:.4f} 4.00 4.00 9.0" in text
     assert "event of 1 September 2024" in text
     assert "Likely or stronger 3.09 0.1% 0.15%" in text
     assert "On 16 km² (0.78%) the radar cannot tell" in text
