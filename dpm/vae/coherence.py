@@ -12,7 +12,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate, relu, softplus
+from torch.nn.functional import avg_pool2d, interpolate, softplus
 
 from dpm.core.devices import resolve_device
 from dpm.core.errors import InputError
@@ -37,7 +37,7 @@ _LEAST_SPREAD = 0.004  # one level of 8-bit coherence
 _DEFAULTS = Settings(
     latent=3,
     beta=1.0,
-    epochs=5,
+    epochs=4,
     batch_size=16,
     learning_rate=1e-2,
     schedule="one-cycle",
@@ -54,7 +54,7 @@ class CoherenceVae(Vae):
         super().__init__(shape, settings)
         latent = settings.given()["latent"]
         self.latent_shape = (latent, shape[1] // CELL, shape[2] // CELL)
-        self.evidence = nn.Conv2d(_FEATURES + 2, _WIDTH, 1)
+        self.evidence = nn.Conv2d(_FEATURES + 1, _WIDTH // 2, 1)
         heads = nn.Conv2d(32, 2 * latent, 1)
         # A narrow posterior at first, or the decoder learns to ignore the latent as noise.
         nn.init.constant_(heads.get_parameter("bias")[latent:], -6)
@@ -76,9 +76,13 @@ class CoherenceVae(Vae):
     def encode(self, examples: Tensor) -> Posterior:
         observed = self.observed(examples)
         change = (_blotched(observed) if self.training else observed) - _usual(examples)
-        seen = [examples[:, :_FEATURES], 5 * change.nan_to_num(), change.isnan().float()]
-        evidence = relu(self.evidence(_channels_last(torch.cat(seen, dim=1))), inplace=True)
-        return split_posterior(self.encoder(avg_pool2d(evidence, CELL)))
+        present, change = ~change.isnan(), 10 * change.nan_to_num()
+        seen = _channels_last(torch.cat([examples[:, :_FEATURES], change / 2], dim=1))
+        # Each channel averages the change over its own kind of ground within a cell.
+        weights = torch.sigmoid(self.evidence(seen)) * present
+        total = avg_pool2d(weights, CELL)
+        evidence = torch.cat([avg_pool2d(weights * change, CELL) / (total + 0.02), total], dim=1)
+        return split_posterior(self.encoder(evidence))
 
     def decode(self, latent: Tensor, examples: Tensor | None = None) -> Tensor:
         """The mean and the standard deviation of coherence, as two channels."""
@@ -117,8 +121,8 @@ def train_on_patches(
     device, examples = resolve_device(device), draw_examples(patches, _EXAMPLES, seed)
     with seeded(seed):
         network = CoherenceVae((1, examples.shape[2], examples.shape[3]), settings.over(_DEFAULTS))
-        contrast = _usual(examples).std(dim=(1, 2, 3))
-        network.specimen.copy_(examples[contrast.argmax()].nan_to_num())
+        variability = examples[:, 1].mean(dim=(1, 2))  # where the latent has most to show
+        network.specimen.copy_(examples[variability.argmax()].nan_to_num())
         fit_vae(network.to(device), examples, torch.arange(len(examples)), seed)
     return network
 

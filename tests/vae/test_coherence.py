@@ -63,8 +63,13 @@ def test_the_model_records_that_it_ends_before_the_event(network):
     assert network.record["footprint"]
 
 
-def test_a_stack_can_be_evaluated_and_drawn(stack, network):
-    assert vae.evaluate(network, stack, event=stack.event).mse < 0.015
+def test_the_latent_is_used_and_beats_repeating_the_pair_before(stack, network):
+    metrics = vae.evaluate(network, stack, event=stack.event)
+    assert metrics.kl > 1
+    assert metrics.mse < 0.8 * (stack.coherence[:-1].diff("pair") ** 2).mean()
+
+
+def test_a_stacks_model_draws_grids(stack, network):
     assert vae.reconstruct(network, stack, 2, event=stack.event).shape == (2, 4, 1, 32, 32)
     assert vae.traverse(network, 5).shape == (3, 5, 1, 32, 32)
     assert vae.sample(network, 2).std(axis=(0, 1)).mean() > 0.005
