@@ -105,7 +105,7 @@ def summarise_zones(
     shapes = repaired(zones.geometry.to_numpy())
     if zones.crs.is_projected:
         shapes = shapely.segmentize(shapes, 1000 / zones.crs.axis_info[0].unit_conversion_factor)
-    shapes = repaired(gpd.GeoSeries(shapes, crs=zones.crs).to_crs(ground.LONLAT).to_numpy())
+    shapes = repaired(gpd.GeoSeries(shapes, crs=zones.crs).to_crs(4326).to_numpy())
     zone, building = _members(shapes, buildings)
     classes = buildings["dpm_class"].to_numpy()[building]
     counts = {
@@ -136,7 +136,7 @@ def _members(zones: np.ndarray, buildings: gpd.GeoDataFrame) -> tuple[np.ndarray
 
 def building_points(buildings: gpd.GeoDataFrame) -> gpd.GeoSeries:
     """A longitude and latitude on each footprint."""
-    return buildings.representative_point().to_crs(ground.LONLAT)
+    return buildings.representative_point().to_crs(4326)
 
 
 def _class_areas(
@@ -154,7 +154,7 @@ def _class_areas(
     outside = shapely.segmentize(shapely.difference(zones, frame), 10 * _STRAIGHT_DEGREES)
     _, sums = zonal_sums(inside, ground.LONLAT, grid, layers, len(CLASS_ORDER))
     areas = dict(zip(CLASS_ORDER, sums.clip(0), strict=True))
-    off_map = gpd.GeoSeries(outside, crs=ground.LONLAT).to_crs(_EQUAL_AREA).area
+    off_map = gpd.GeoSeries(outside, crs=4326).to_crs(_EQUAL_AREA).area
     areas[DamageClass.NO_DATA] += off_map.fillna(0).to_numpy() / 1e6
     return areas
 

@@ -14,6 +14,7 @@ import shapely
 
 from dpm.core.atomic import PathLike
 from dpm.core.errors import DpmError, InputError
+from dpm.core.progress import log
 from dpm.detect.labels import MAX_UNZIPPED_BYTES
 from dpm.stack.vectors import _with_crs
 
@@ -50,8 +51,15 @@ def read_features(path: PathLike, *, layer: str | None = None) -> gpd.GeoDataFra
         ) from error
     if not isinstance(features, gpd.GeoDataFrame) or not _has_shapes(features):
         raise InputError(
-            f"{path} holds no geometry. Check that it is the right file; a CSV needs a WKT column "
-            "named geometry, or longitude and latitude."
+            f"{path} holds no geometry. Check that it is the right file. A CSV's first line must "
+            "name its columns, among them geometry (as WKT), or longitude and latitude."
+        )
+    if (blank := np.flatnonzero(features.geometry.isna() | features.geometry.is_empty)).size:
+        log.warning(
+            "Rows of %s without a readable geometry: %d, first row %d. They are kept, unscored.",
+            path,
+            blank.size,
+            blank[0] + 1,
         )
     return _with_crs(features, path)
 

@@ -79,7 +79,8 @@ def _levels(layers: xr.Dataset, count: int, window: Window) -> list[list[np.ndar
     view = View.of(score, tile["classes"].values)
     for _ in range(1, count):
         view, others = view.halved(), [halve(band) for band in others]
-        levels.append([view.score, *others, view.classes()])
+        shown = view.boldened()
+        levels.append([shown.score, *others, shown.classes()])
     return levels
 
 

@@ -12,7 +12,7 @@ from functools import reduce
 
 import numpy as np
 
-from dpm.detect.classes import DamageClass, classify
+from dpm.detect.classes import THRESHOLDS, DamageClass, classify
 from dpm.stack.grid import Window
 
 # A normal tail falls as exp(-z²/2), so four times the probability takes 2 ln 4 from z².
@@ -37,6 +37,14 @@ class View:
         excess = peak * peak - _BEST_OF_FOUR
         discounted = np.sqrt(np.where(excess > 0, excess, np.nan))
         return View(np.fmax(halve(self.score), discounted), halve(self.blind))
+
+    def boldened(self) -> "View":
+        """Very likely cells fill their 2×2 block, for viewers that skip every other cell."""
+        peak = reduce(np.fmax, _quarters(self.score))
+        rows, columns = self.score.shape
+        peak = peak.repeat(2, axis=0).repeat(2, axis=1)[:rows, :columns]
+        filled = (peak > THRESHOLDS[-1]) & (self.score <= THRESHOLDS[-1])
+        return View(np.where(filled, peak, self.score), self.blind)
 
     def classes(self) -> np.ndarray:
         return classify(self.score, self.blind >= 0.5)

@@ -85,6 +85,7 @@ def zone_style(name_column: str | None) -> str:
     if name_column:
         settings = SubElement(SubElement(root, "labeling", type="simple"), "settings")
         text = {"fieldName": printable(name_column), "isExpression": "0", "fontSize": "10"}
+        text["fontWeight"] = "75"
         style = SubElement(settings, "text-style", text, textColor=_rgba(_NAVY))
         SubElement(style, "text-buffer", bufferDraw="1", bufferSize="1", bufferNoFill="0")
         SubElement(settings, "placement", placement="4")

@@ -12,7 +12,6 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from dpm.core.atomic import PathLike, refuse_existing, staged_outputs
 from dpm.core.errors import InputError
-from dpm.products import ground
 from dpm.products.buildings import building_points
 from dpm.products.styles import building_style, zone_style
 
@@ -108,7 +107,7 @@ def _write_geopackage(layers: dict[str, tuple[gpd.GeoDataFrame, str]], path: Pat
 
 def _write_geojson(features: gpd.GeoDataFrame, path: Path) -> None:
     """Several times faster than GDAL's writer."""
-    features = features.to_crs(ground.LONLAT)
+    features = features.to_crs(4326)
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type":"FeatureCollection","features":[')
         for start in range(0, len(features), _BATCH):
@@ -134,7 +133,7 @@ def _write_csv(features: gpd.GeoDataFrame, path: Path) -> None:
     points = building_points(features)
     table.insert(0, "dpm_lat", points.y.round(7).to_numpy())
     table.insert(1, "dpm_lon", points.x.round(7).to_numpy())
-    table["WKT"] = features.geometry.to_crs(ground.LONLAT).to_wkt(rounding_precision=8).to_numpy()
+    table["WKT"] = features.geometry.to_crs(4326).to_wkt(rounding_precision=8).to_numpy()
     table.to_csv(path, index=False, encoding="utf-8-sig")  # Excel needs the mark to read accents
 
 

@@ -7,7 +7,7 @@ import pytest
 from dpm.products.buildings import score_buildings, summarise_zones
 from dpm.products.geotiff import write_map
 from dpm.products.tables import write_buildings
-from tests.products.maps import UTM, make_map, pixel_box
+from tests.products.maps import UTM, make_map, noise, pixel_box
 from tests.products.viewers import draw_in_qgis
 
 NAME = "<b>\"name\" & '=1+1'"
@@ -72,3 +72,14 @@ def test_zones_are_named_outlines_whatever_their_column_is_called(drawn):
     assert zones["label"] == NAME
     opacity = zones["picture"][..., 3]
     assert (opacity[128, 0] > 0, opacity[60, 60], opacity[118:138, 90:166].max()) == (True, 0, 255)
+
+
+def test_zoomed_out_every_small_spot_shows_and_noise_stays_sparse(tmp_path):
+    score, spots = noise((1900, 1900)), np.arange(100, 1900, 211)
+    score[np.ix_(spots, spots)] = 6.5
+    write_map(make_map(score), tmp_path / "a.tif")
+    for layer in draw_in_qgis([tmp_path / "a.tif", tmp_path / "a_classes.tif"], tmp_path):
+        drawn = layer["picture"][..., 3] == 255
+        red, places = drawn & (layer["picture"][..., 1] == 0), spots * 256 // 1900
+        assert all(red[r - 2 : r + 3, c - 2 : c + 3].any() for r in places for c in places)
+        assert drawn.mean() < 0.015
