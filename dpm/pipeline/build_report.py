@@ -62,7 +62,8 @@ def nothing_new(inputs: Sequence[Input], left_out: list[LeftOut]) -> None:
         [os.fspath(item) for item in inputs if isinstance(item, str | os.PathLike)], whole=True
     )
     raise InputError(
-        f"No coherence found in {places or 'the inputs'}. Give a processor's products, rasters with two dates in "
+        f"No coherence found in {places or 'the inputs'}. Give a processor's products, "
+        "rasters with two dates in "
         "their names (20240211_20240306.tif), or a CSV manifest with the columns path,start,end."
         + "".join(f"\n  Left out {line}" for line in left_out_lines(left_out))
     )

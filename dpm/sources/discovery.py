@@ -131,7 +131,8 @@ def _placed_like(pair: Pair, like: Layer) -> Pair:
     if other.crs is None or (own.transform.is_identity and own.shape != other.shape):
         raise InputError(
             f"--like {like.name} must have a CRS and the {own.shape[0]} × {own.shape[1]} pixels of "
-            f"{pair.layer.name}. It has {other.shape[0]} × {other.shape[1]} in {other.crs or 'no CRS'}."
+            f"{pair.layer.name}. It has {other.shape[0]} × {other.shape[1]} in "
+            f"{other.crs or 'no CRS'}."
         )
     transform = other.transform if own.transform.is_identity else own.transform
 

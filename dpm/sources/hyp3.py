@@ -24,7 +24,8 @@ from dpm.sources.sidecars import check_text_size, direction_of, fields, names_in
 _PRODUCT = re.compile(
     r"""(?P<name>S1(?:
         (?P<platform>[A-D])[A-D]_\d{8}T\d{6}_\d{8}T\d{6}_(?P<gamma>[HV]{2})\w\d{3,4}_INT\d+_G_\w{3}
-        | (?:_(?P<burst>\d{6})_IW\d|[A-D]?_(?P<track>\d{3})_[\w-]+?)_\d{8}_\d{8}_(?P<isce>[HV]{2})_INT\d+
+        | (?:_(?P<burst>\d{6})_IW\d|[A-D]?_(?P<track>\d{3})_[\w-]+?)
+          _\d{8}_\d{8}_(?P<isce>[HV]{2})_INT\d+
     )_[0-9A-Z]{4})(?P<layer>.*)""",
     re.VERBOSE | re.IGNORECASE,
 )

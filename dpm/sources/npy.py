@@ -72,7 +72,7 @@ def read_dates(path: Path) -> list[tuple[Moment, Moment]]:
 
 def _dates_in(line: str) -> list[str]:
     """The cells of a line that are dates. Row numbers and remarks beside them are passed over."""
-    for separator in (f"[{DELIMITERS}]", r"[;\t|]|\"", r"\s+|_"):
+    for separator in (f"[{DELIMITERS}]", r"[;\t|]|\"", r"\s+|_|-(?=\d{8})"):
         cells = [cell.strip(" \"'") for cell in re.split(separator, line)]
         # Two dates in one cell could pass for a date and a time.
         if dates := [cell for cell in cells if len(moments_in(cell)) < 2 and is_date(cell)]:

@@ -44,7 +44,7 @@ _LOOK_ALIKES = {"temporal", "similarity", "avg", "mean", "bovldiff", "sbovldiff"
 _OTHER_LAYERS = {
     *("unw", "unwrap", "unwrapped", "wrapped", "phase", "pha", "phi", "int", "ifg", "diff"),
     *("amp", "amplitude", "intensity", "mli", "rtc", "sigma0", "gamma0", "dem", "hgt", "inc"),
-    *("disp", "displacement", "los", "mask", "landmask", "watermask", "browse", "rgb"),
+    *("disp", "displacement", "timeseries", "mask", "landmask", "watermask", "browse", "rgb"),
 }
 
 
@@ -126,7 +126,9 @@ def traits_in(path: Path) -> Traits:
             FILTERED if {"filt", "filtered", "adf", "phsig"} & {*words(path.name)} else UNFILTERED
         )
     direction = find("asc|ascending|desc|dsc|descending")
-    return Traits.of(find(r"(?:t|track[-_]?)(\d{1,3})"), direction, find("vv|vh|hh|hv"), estimator)
+    return Traits.of(
+        find(r"(?:t(?=\d{3})|track[-_]?)(\d{1,3})"), direction, find("vv|vh|hh|hv"), estimator
+    )
 
 
 def _is_raster(path: Path, search: Search) -> bool:
@@ -148,7 +150,7 @@ def _is_coherence(path: Path, search: Search) -> bool:
     elsewhere = (
         not names_coherence(folder) and (path.parent.parent / "coherence" / path.name).exists()
     )
-    if own & _OTHER_LAYERS or elsewhere:
+    if {*own, path.parent.name.lower()} & _OTHER_LAYERS or elsewhere:
         return False
     return _days(path.name) not in search.once(_pairs_named_as_coherence, path.parent)
 

@@ -27,7 +27,8 @@ _COMPACT = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _WORDED = re.compile(
-    rf"(?:[a-z]{{3,9}},? )?[\d ./-]*(?:st|nd|rd|th)?[ -]?(?:{'|'.join(MONTHS)})[a-z]*\W*\d.{{0,40}}",
+    r"(?:[a-z]{3,9},? )?[\d ./-]{0,12}(?:st|nd|rd|th)?[ -]?"  # weekday, day or year
+    rf"(?:{'|'.join(MONTHS)})[a-z]*\W*\d.{{0,40}}",
     re.IGNORECASE,
 )
 _ORDERS = {"year first": (0, 1, 2), "day first": (2, 1, 0), "month first": (2, 0, 1)}
@@ -77,7 +78,8 @@ def parse_dates(cells: Sequence[Cell], path: Path) -> list[Moment]:
         if len({own[order] for order in orders}) > 1:
             raise InputError(
                 f"{path}, line {cell.line}: {cell.text!r} is ambiguous, since it may mean "
-                f"{' or '.join(sorted({str(own[order]) for order in orders}))}. Write dates as 2024-03-01."
+                f"{' or '.join(sorted({str(own[order]) for order in orders}))}. Write dates "
+                "as 2024-03-01."
             )
     moments = [own[orders[0]] for own in readings]
     if all(moment.time.time() == time() for moment in moments):  # a spreadsheet's 00:00:00

@@ -159,7 +159,8 @@ def _joint_footprint(layers: Sequence[Layer], footprints: list[Bounds]) -> Bound
             stray = int(np.argmin(near))
             raise InputError(
                 f"{layers[stray].name} covers {describe(footprints[stray])}, far from the other "
-                f"inputs at {describe(union)}. Leave it out with --exclude, or choose one place with --aoi."
+                f"inputs at {describe(union)}. Leave it out with --exclude, or choose one "
+                "place with --aoi."
             )
         joined = near.sum()
 
@@ -175,5 +176,6 @@ def _check_size(grid: Grid, layers: Sequence[Layer], footprints: list[Bounds]) -
         raise InputError(
             f"The grid would have {grid.shape[0]:,} × {grid.shape[1]:,} pixels, far more ground or "
             f"detail than a radar scene holds. The widest input is {layers[widest].name}, covering "
-            f"{describe(footprints[widest])}. Check it and --resolution, or cut the grid with --aoi."
+            f"{describe(footprints[widest])}. Check it and --resolution, or cut the grid with "
+            "--aoi."
         )

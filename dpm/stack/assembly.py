@@ -102,7 +102,8 @@ def create_stack(location: Location, batch: Batch, recipe: Recipe, *, overwrite:
         outcome = _add(staging, staging, empty, batch._replace(pairs=pairs), recipe)
         if not any(entry.valid_pixels for entry in outcome.catalogue.entries):
             raise InputError(
-                f"No pair has a valid pixel in this area: {pairs[0].layer.name} and the other inputs "
+                f"No pair has a valid pixel in this area: {pairs[0].layer.name} and the other "
+                "inputs "
                 "hold only zeros, nodata or masked ground there. Check the files, --aoi and --mask."
             )
         writing.write_catalogue(staging, outcome.catalogue)

@@ -36,7 +36,8 @@ class Tally:
         if self.impossible > 0.05 * self.present or self.clipped > 0.25 * self.present:
             raise InputError(
                 f"{name} does not hold coherence: its values reach from {self.low:.4g} to "
-                f"{self.high:.4g}, and coherence runs from 0 to 1. Leave it out with --exclude, or, "
+                f"{self.high:.4g}, and coherence runs from 0 to 1. Leave it out with "
+                "--exclude, or, "
                 "if it is scaled coherence, give the value that stands for 1 with --full-scale."
             )
 

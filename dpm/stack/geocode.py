@@ -186,7 +186,8 @@ def _fitting_grid(bounds: Bounds, steps: np.ndarray, shape: tuple[int, int]) -> 
     spans = np.array([east - west, north - south])
     if not area > 0 or spans.prod() / area > _MAX_GROWTH * max(shape[0] * shape[1], 10**4):
         raise InputError(
-            f"The stack's latitude and longitude span {west:.3f},{south:.3f},{east:.3f},{north:.3f}, "
+            "The stack's latitude and longitude span "
+            f"{west:.3f},{south:.3f},{east:.3f},{north:.3f}, "
             f"which cannot be one scene of {shape[0]} × {shape[1]} pixels. Check the lookup files."
         )
     size *= min(1, np.sqrt(area / size.prod()))

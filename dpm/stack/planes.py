@@ -158,7 +158,8 @@ def _compare(lookup: Lookup, grid: Grid, expected: Sequence[np.ndarray], name: s
     if (np.abs(np.subtract(found, expected)) > 1e-4).any():
         raise InputError(
             f"{lookup.latitude.name} and {name} describe different radar geometries, which cannot "
-            "be stacked pixel by pixel. Use geocoded coherence, or pairs coregistered to one reference."
+            "be stacked pixel by pixel. Use geocoded coherence, or pairs coregistered to one "
+            "reference."
         )
 
 

@@ -1,0 +1,159 @@
+"""Appending, and what a reader finds after a build or an append is cut short."""
+
+import logging
+import subprocess
+import sys
+from datetime import date
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from dpm.core.errors import InputError
+from dpm.pipeline.build import build_stack
+from dpm.stack.store import open_stack
+from tests.sources import layouts
+from tests.sources.scene import PAIRS, TRUTH, UTM, assert_scene, clean, moved, stamp, without, write
+
+
+def all_but(folder, index):
+    return clean(
+        folder, values=np.delete(TRUTH, index, 0), pairs=PAIRS[:index] + PAIRS[index + 1 :]
+    )
+
+
+@pytest.mark.parametrize("late", range(3))
+def test_an_append_gives_the_same_stack_as_one_build(tmp_path, late, caplog):
+    caplog.set_level(logging.INFO, "dpm")
+    options = {
+        "mask": write(tmp_path / "m.tif", layouts.LAND[::-1]),
+        "aoi": (-118.1925, 35, -117, 36),
+    }
+    whole = build_stack(clean(tmp_path / "all"), **options)
+    assert whole.sizes["x"] < 10
+    folder, path = all_but(tmp_path / "in", late), tmp_path / "stack.zarr"
+    build_stack(folder, path, **options)
+    chunks = {chunk.stat().st_ino for chunk in path.glob("coherence/[0-9]*")}
+    for file in (*folder.iterdir(), options["mask"]):
+        file.write_text("no longer readable")
+    write(folder / f"{stamp(PAIRS[late])}.tif", TRUTH[late])
+    xr.testing.assert_equal(build_stack(folder, path, append=True), whole)
+    xr.testing.assert_allclose(xr.open_zarr(path).drop_vars("keep"), whole)
+    assert chunks < {chunk.stat().st_ino for chunk in path.glob("coherence/[0-9]*")}
+    assert "2 files, its pair is already in the stack" in caplog.text
+    xr.testing.assert_equal(build_stack(folder, path, append=True, **options), whole)
+    assert "No new pair" in caplog.text
+
+
+def test_a_repaired_file_replaces_an_empty_pair(tmp_path):
+    build_stack(
+        clean(tmp_path / "in", values=TRUTH * np.float32([1, 1, 0])[:, None, None]),
+        tmp_path / "s.zarr",
+    )
+    assert_scene(build_stack(clean(tmp_path / "in"), tmp_path / "s.zarr", append=True))
+
+
+def test_an_append_keeps_to_the_stacks_track(tmp_path):
+    folder, path = tmp_path / "in", tmp_path / "s.zarr"
+    layouts.hyp3(folder, PAIRS[0], TRUTH[0])
+    other = layouts.hyp3(folder, (date(2019, 6, 11), date(2019, 6, 23)), TRUTH[0], track=71)
+    build_stack(folder, path, track=64)
+    with pytest.raises(InputError, match="No input has track 64"):
+        build_stack(other, path, append=True)
+    assert build_stack(folder, path, append=True).sizes["pair"] == 1
+    layouts.hyp3(folder, PAIRS[1], TRUTH[1])
+    assert_scene(build_stack(folder, path, append=True), UTM, without(0)[:2], PAIRS[:2])
+
+
+def test_an_append_at_another_time_of_day_is_another_track(tmp_path):
+    first = write(tmp_path / "20190610T0600_20190622T0600.tif", TRUTH[0])
+    build_stack(first, tmp_path / "s.zarr")
+    with pytest.raises(InputError, match="No input has track 06:00"):
+        build_stack(
+            first.rename(tmp_path / "20190623T1800_20190705T1800.tif"),
+            tmp_path / "s.zarr",
+            append=True,
+        )
+
+
+def test_appends_that_cannot_match_are_refused(tmp_path):
+    path = tmp_path / "s.zarr"
+    build_stack(all_but(tmp_path / "in", 2), path)
+    with pytest.raises(InputError, match="--resolution 40 differs"):
+        build_stack(clean(tmp_path / "in"), path, append=True, resolution=40)
+    with pytest.raises(InputError, match="outside"):
+        build_stack(clean(tmp_path / "far", moved(UTM, 500)), path, append=True)
+    assert_scene(open_stack(path), UTM, TRUTH[:2], PAIRS[:2])
+
+
+def test_radar_pairs_are_appended_only_in_the_same_geometry(tmp_path):
+    layouts.tops_stack(tmp_path / "a")
+    layouts.tops_stack(tmp_path / "b", [plane + 0.01 for plane in layouts.lookups()])
+    build_stack(tmp_path / "a", tmp_path / "s.zarr", exclude=stamp(PAIRS[2]))
+    with pytest.raises(InputError, match="different radar geometries"):
+        build_stack(tmp_path / "b", tmp_path / "s.zarr", append=True)
+    xr.testing.assert_equal(
+        build_stack(tmp_path / "a", tmp_path / "s.zarr", append=True), build_stack(tmp_path / "a")
+    )
+
+
+# Dies without cleaning up, at the given step among those that write or move a matching file.
+DYING = """
+import os, sys
+from dpm.pipeline.build import build_stack
+
+def die(event, arguments):
+    writes = event == "os.rename" or (event == "open" and arguments[2] & os.O_WRONLY)
+    if writes and event == sys.argv[4] and str(arguments[0]).endswith(sys.argv[5]):
+        os._exit(9)
+
+sys.addaudithook(die)
+build_stack(sys.argv[1], sys.argv[2], **{sys.argv[3]: True})
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="relies on POSIX paths")
+@pytest.mark.parametrize(
+    ("mode", "late", "event", "suffix"),
+    [
+        ("overwrite", 2, "open", "coherence/1.0.0"),
+        ("append", 2, "os.rename", "start/0"),
+        ("append", 2, "os.rename", ".zmetadata"),
+        ("append", 0, "open", ".zmetadata"),
+    ],
+)
+def test_a_killed_process_leaves_the_old_stack_whole(tmp_path, mode, late, event, suffix):
+    path = tmp_path / "stack.zarr"
+    old = build_stack(all_but(tmp_path / "in", late), path).load()
+    arguments = [clean(tmp_path / "in"), path, mode, event, suffix]
+    assert subprocess.run([sys.executable, "-c", DYING, *arguments], check=False).returncode == 9
+    xr.testing.assert_identical(open_stack(path), old)
+    xr.testing.assert_allclose(xr.open_zarr(path), old)
+    assert_scene(build_stack(tmp_path / "in", path, **{mode: True}))
+
+
+@pytest.mark.parametrize("mode", ["--append", "--overwrite"])
+def test_a_full_disk_leaves_the_old_stack_whole(tmp_path, mode):
+    resource = pytest.importorskip("resource")
+    path = tmp_path / "stack.zarr"
+    old = build_stack(all_but(tmp_path / "in", 2), path).load()
+    result = subprocess.run(
+        [
+            sys.executable,
+            "-B",
+            "-m",
+            "dpm",
+            "build-stack",
+            clean(tmp_path / "in"),
+            "-o",
+            path,
+            mode,
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.stderr.startswith("Error: Cannot write to")
+    xr.testing.assert_identical(open_stack(path), old)
+    assert not list(tmp_path.rglob(".dpm-*"))
