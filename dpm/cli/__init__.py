@@ -36,6 +36,10 @@ class _Commands(click.Group):
             return None
         return importlib.import_module(f"dpm.cli.{cmd_name.replace('-', '_')}").command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["dpm.arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

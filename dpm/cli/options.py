@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -34,9 +35,28 @@ scheduler = click.option(
 )
 event = together(
     click.option(
-        "--event", metavar="TIME", help="ISO date or time of the event, UTC unless it has an offset."
+        "--event",
+        metavar="TIME",
+        help="ISO date or time of the event, UTC unless it has an offset.",
     ),
     click.option(
         "--pair", metavar="START_END", help="Name the event pair outright, as 20240211_20240306."
     ),
 )
+method = click.option(
+    "--method",
+    type=click.Choice(["gru", "ccd", "history", "vae"], case_sensitive=False),
+    default="gru",
+    help="gru forecasts each pixel; ccd compares with the previous pair, history with the "
+    "pixel's mean and spread, vae with a reconstruction.",
+)
+
+
+def transform(help: str) -> Decorator:
+    choices = click.Choice(["fisher", "logit_squared", "logit"], case_sensitive=False)
+    return click.option("--transform", type=choices, help=help)
+
+
+def command_line() -> str:
+    """What the user typed, for the record."""
+    return shlex.join(["dpm", *click.get_current_context().meta["dpm.arguments"]])

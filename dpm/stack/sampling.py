@@ -45,19 +45,25 @@ def sample_patches(
     """Coherence as (patches, pairs, rows, columns); NaN pads patches at the stack's edge."""
     pairs = list(pair_indices)
     cells = sample_windows(stack, pairs, size=size, count=count, seed=seed)
+    return read_patches(stack, pairs, cells, size=size)
+
+
+def read_patches(
+    stack: xr.Dataset, pairs: list[int], cells: list[Window], *, size: int
+) -> np.ndarray:
     coherence = stack["coherence"].variable
     shape = [min(size, length) for length in coherence.shape[1:]]
     patches = np.full((len(cells), len(pairs), *shape), np.nan, np.float32)
     values = run_tasks(partial(read_window, coherence, pairs), cells, "Sampling")
-    for patch, value in zip(patches, values, strict=True):
+    for patch in patches[::-1]:
+        value = values.pop()
         patch[:, : value.shape[1], : value.shape[2]] = value
     return patches
 
 
 def read_window(coherence: xr.Variable, pairs: list[int], window: Window) -> np.ndarray:
-    """Coherence as float32 (pairs, rows, columns), read within the calling task."""
-    part = coherence[pairs, window[0], window[1]].compute(scheduler="synchronous")
-    return np.ascontiguousarray(part.values, np.float32)
+    """Coherence as float32 (pairs, rows, columns)."""
+    return np.ascontiguousarray(coherence[pairs, window[0], window[1]].values, np.float32)
 
 
 def _valid_shares(

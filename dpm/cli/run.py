@@ -1,0 +1,35 @@
+"""``dpm run``."""
+
+import os
+from typing import Any
+
+import click
+
+from dpm.cli import options
+from dpm.cli.build_stack import stack_options
+from dpm.cli.train import training_options
+
+
+@click.command("run")
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@options.event
+@options.output("The folder for the stack, model, map, KMZ and report.", "DIR")
+@options.method
+@click.option("--model", metavar="FILE", help="Use this model instead of training one.")
+@stack_options
+@training_options
+@options.seed
+@options.device
+@options.scheduler
+@options.overwrite
+def command(inputs: tuple[str, ...], output: str, scheduler: str | None, **settings: Any) -> None:
+    """From coherence files to a damage map and report.
+
+    Does build-stack, train and generate-map in turn. INPUT is anything that build-stack takes.
+    """
+    from dpm.core.scheduler import connect
+    from dpm.pipeline.whole import MAP, REPORT, run
+
+    with connect(scheduler):
+        run(inputs, output, command=options.command_line(), **settings)
+    click.echo("\n".join(os.path.join(output, name) for name in (MAP, REPORT)))
