@@ -214,4 +214,5 @@ def _row(pair: PairInfo) -> str:
         "-" if pair.perpendicular_baseline is None else f"{pair.perpendicular_baseline:.0f} m"
     )
     use = (pair.role or "") if pair.valid_pixels else "empty"
-    return f"{pair.label}  {pair.days:>4}  {pair.coverage:>8.1%}  {median:>6}  {baseline:>8}  {use}".rstrip()
+    figures = f"{pair.days:>4}  {pair.coverage:>8.1%}  {median:>6}  {baseline:>8}"
+    return f"{pair.label}  {figures}  {use}".rstrip()

@@ -16,7 +16,7 @@ MAX_DEPTH = 64  # pairs read together
 _MAX_BLOCK = 20_000_000  # values held for them
 
 
-class Cube(Protocol):
+class Cube(Hashable, Protocol):
     def read(self, files: OpenFiles, key: tuple[slice, ...]) -> np.ndarray:
         """The values at (rows, columns) or (pairs, rows, columns)."""
 

@@ -1,12 +1,13 @@
 """ISCE2 ``.cor`` files from topsApp and the stack processors, geocoded or in radar geometry."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from dpm.core.errors import InputError
-from dpm.sources.dates import Moment, moments_in
+from dpm.sources.dates import Moment, moments_in, seconds_of_day
 from dpm.sources.layers import LONLAT, RasterLayer, raster_bands
 from dpm.sources.rasters import coherence_band, dates_of, traits_in
 from dpm.sources.records import (
@@ -52,10 +53,7 @@ def read(path: Path, search: Search) -> Found | None:
     scene = reference or next(
         filter(None, (search.once(_scene, search, f, "reference", "master") for f in folders)), {}
     )
-    clock = next((m.time for m in moments_in(scene.get("sensingstart", "")) if m.has_time), None)
-    start, end = (
-        m.at(clock and clock.hour * 3600 + clock.minute * 60 + clock.second) for m in dates
-    )
+    start, end = (moment.at(seconds_of_day(scene.get("sensingstart", ""))) for moment in dates)
     stated = Traits.of(
         scene.get("tracknumber"), scene.get("passdirection"), scene.get("polarization")
     )
@@ -125,7 +123,7 @@ def _dates(data: Path, search: Search, *scenes: dict[str, str]) -> tuple[Moment,
 
 
 def _geometry(
-    search: Search, folders: tuple[Path, ...], shape: tuple[int, int]
+    search: Search, folders: Sequence[Path], shape: tuple[int, int]
 ) -> tuple[Lookup | None, tuple[ProducerMask, ...]]:
     """The lookups and masks that have the coherence's own shape."""
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from affine import Affine
 from rasterio.crs import CRS
@@ -13,7 +14,7 @@ from rasterio.crs import CRS
 from dpm.core.errors import InputError
 from dpm.sources.dates import Moment, label
 from dpm.stack.chunks import FULL_SCALE, chunk_counts, chunk_shape
-from dpm.stack.grid import Grid
+from dpm.stack.grid import Grid, plain_variable
 from dpm.version import __version__
 
 FORMAT_VERSION = 1
@@ -61,12 +62,12 @@ class Catalogue:
 
     def coords(self) -> dict[str, xr.Variable]:
         def along_pair(values: list, dtype: Any, **attrs: str) -> xr.Variable:
-            return xr.Variable("pair", np.array(values, dtype), attrs)
+            return plain_variable(("pair",), np.array(values, dtype), attrs)
 
         entries, grid = self.entries, self.grid.coords()
         return {
-            "y": xr.Variable("y", grid["y"]),
-            "x": xr.Variable("x", grid["x"]),
+            "y": xr.Variable("y", pd.Index(grid["y"])),
+            "x": xr.Variable("x", pd.Index(grid["x"])),
             "spatial_ref": grid["spatial_ref"],
             "start": along_pair([entry.start.time for entry in entries], "M8[ns]"),
             "end": along_pair([entry.end.time for entry in entries], "M8[ns]"),

@@ -10,7 +10,7 @@ from dpm.stack.chunks import FULL_SCALE
 
 _WILD = 1.5  # estimators overshoot 1, but not this far
 _FILL = 999  # an untagged fill value, such as -9999, is at least this far below zero
-_SLAB = 1 << 17  # values converted at once, to stay in the CPU's cache
+_SLAB = 1 << 16  # values converted at once, to stay in the CPU's cache
 
 
 @dataclass
@@ -80,21 +80,20 @@ class Encoder:
                 values = np.where(
                     values == 0, 0, values * np.float32(self.scale) + np.float32(self.offset)
                 )
-            present = values > 0
-            if (values < 0).any() or (values > 1).any():
+            if np.fmin.reduce(values, axis=None) < 0 or np.fmax.reduce(values, axis=None) > 1:
                 values = self._repair(values)
-                present = values > 0
+            present = values > 0
             scaled = values * np.float32(FULL_SCALE)
             scaled += np.float32(0.5)
             np.copyto(codes, scaled, casting="unsafe")
-        np.maximum(codes, 1, out=codes)  # the faintest coherence is still not missing
-        codes *= present
-        self.tally.present += np.count_nonzero(present)
+        codes *= present  # whatever NaN was cast to
+        np.maximum(codes, present, out=codes)  # the faintest coherence is still not missing
+        self.tally.present += int(np.count_nonzero(present))
 
     def _repair(self, values: np.ndarray) -> np.ndarray:
         values = np.where((values > -_FILL) & (values < 1e30), values, 0)
         impossible = (values < 0) | (values > _WILD)
-        dropped = np.count_nonzero(impossible)
-        clipped = np.count_nonzero((values > 1 + 1e-5) & ~impossible)
+        dropped = int(np.count_nonzero(impossible))
+        clipped = int(np.count_nonzero((values > 1 + 1e-5) & ~impossible))
         self.tally += Tally(dropped, clipped, dropped, float(values.min()), float(values.max()))
         return np.where(impossible, 0, np.minimum(values, 1))

@@ -188,7 +188,7 @@ def _mosaic(pieces: list[_Piece], block: Window, supplied: list[int]) -> np.ndar
             continue
         if codes is not None:
             new = new * (codes == 0)
-        supplied[index] += np.count_nonzero(new) if len(pieces) > 1 else 0
+        supplied[index] += int(np.count_nonzero(new)) if len(pieces) > 1 else 0
         codes = new if codes is None else codes + new
     return codes
 
@@ -205,7 +205,7 @@ def _store_block(
             continue
         write_chunk(target.location, chunk_key("coherence", slot, *chunk_of(window)), chunk, shape)
         # A sample of each full chunk places the median as well as all its pixels would.
-        stride = 13 if valid > 1 << 16 else 1
+        stride = 1 if valid <= 1 << 16 else 37
         sample = chunk.ravel()[::stride]
         bins = sample[sample > 0] // ((FULL_SCALE + 1) // _BINS)
         measures.histogram += stride * np.bincount(bins, minlength=_BINS)

@@ -16,7 +16,7 @@ from dpm.core.errors import InputError
 from dpm.sources.layers import LONLAT
 from dpm.stack.chunks import CHUNK
 from dpm.stack.grid import Grid, Window, windows
-from dpm.stack.placement import Bounds, beside, bounds_in, crop, overlap, relative, whole
+from dpm.stack.placement import Bounds, beside, bounds_in, crop, overlap, relative, unwrapped, whole
 
 NO_CLASS = 255
 _TILE = 128  # radar pixels whose place on the map is indexed together
@@ -47,7 +47,7 @@ def locate(stack: xr.Dataset, lon: float, lat: float) -> tuple[int, int]:
     grid, bounds = Grid.of(stack), footprint(stack)
     if bounds is None:
         raise InputError("The stack has no georeferencing. Build it again with --like RASTER.")
-    near = float(unwrapped(np.array(lon), (bounds[0] + bounds[2]) / 2))
+    near = float(unwrapped(lon, (bounds[0] + bounds[2]) / 2))
     found = None
     if bounds[0] - 0.1 <= near <= bounds[2] + 0.1 and bounds[1] - 0.1 <= lat <= bounds[3] + 0.1:
         found = _nearest(stack, near, lat) if grid.crs is None else _under(grid, near, lat)
@@ -76,11 +76,6 @@ def geocode(map_dataset: xr.Dataset, stack: xr.Dataset) -> xr.Dataset:
         if layer.dims == ("y", "x")
     }
     return xr.Dataset(layers, lookup.grid.coords(), map_dataset.attrs)
-
-
-def unwrapped(longitude: np.ndarray, near: float) -> np.ndarray:
-    """Longitudes moved by whole turns to within 180° of ``near``."""
-    return longitude + 360 * np.round((near - longitude) / 360)
 
 
 def extent_of(longitude: np.ndarray, latitude: np.ndarray) -> Bounds | None:
@@ -114,7 +109,7 @@ def _lookups(stack: xr.Dataset, window: Window) -> tuple[np.ndarray, np.ndarray]
 
 def _under(grid: Grid, lon: float, lat: float) -> tuple[int, int] | None:
     if grid.crs == LONLAT:
-        x, y = float(unwrapped(np.array(lon), sum(grid.bounds[::2]) / 2)), lat
+        x, y = float(unwrapped(lon, sum(grid.bounds[::2]) / 2)), lat
     else:
         (x,), (y,) = transform(LONLAT, grid.crs, [lon], [lat])
     column, row = ~grid.transform @ (x, y)
@@ -132,7 +127,7 @@ def _nearest(stack: xr.Dataset, lon: float, lat: float) -> tuple[int, int] | Non
         return None
     # A cell of the map's size, centred on the point itself.
     t = lookup.grid.transform
-    lon = float(unwrapped(np.array(lon), t.c))
+    lon = float(unwrapped(lon, t.c))
     point = Grid((1, 1), Affine(t.a, 0, lon - t.a / 2, 0, t.e, lat - t.e / 2), LONLAT)
     window, nearest = _sources(lookup, point)
     if nearest[0, 0] < 0:

@@ -14,7 +14,7 @@ from dpm.core.errors import InputError
 from dpm.sources.layers import LONLAT, Layer, OpenFiles, raster_bands, reading
 from dpm.sources.rasters import SUFFIXES
 from dpm.stack.grid import Grid, Window
-from dpm.stack.placement import Placement, bounds_in, crop, grid_of, whole
+from dpm.stack.placement import Placement, bounds_in, crop, grid_of, unwrapped, whole
 from dpm.stack.vectors import read_vectors
 
 
@@ -63,8 +63,7 @@ class RasterMask:
         """Whether each of a compact set of points is kept."""
         source = grid_of(self.layer.header)
         if source.crs == LONLAT:
-            centre = sum(bounds_in(source)[::2]) / 2
-            points = longitude + 360 * np.round((centre - longitude) / 360), latitude
+            points: Any = unwrapped(longitude, sum(bounds_in(source)[::2]) / 2), latitude
         else:
             points = tuple(map(np.array, transform(LONLAT, source.crs, longitude, latitude)))
         columns, rows = np.floor(~source.transform @ points)
@@ -155,7 +154,7 @@ def _near(polygons: Any, box: tuple[float, float, float, float]) -> Any:
         centre = (box[0] + box[2]) / 2
 
         def unwrap(points: np.ndarray) -> np.ndarray:
-            points[:, 0] += 360 * np.round((centre - points[:, 0]) / 360)
+            points[:, 0] = unwrapped(points[:, 0], centre)
             return points
 
         polygons = polygons.transform(unwrap).make_valid()

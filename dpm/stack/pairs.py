@@ -59,6 +59,7 @@ def pre_event_pairs(
     """``(history, extra)`` for training. The event pair need not have arrived yet."""
     spans = pair_spans(stack)
     moment = None if event is None else parse_event(event)
+    last_day: date | None
     if pair is not None:
         last_day = _parse_pair(spans, pair, moment)[0].day
     else:

@@ -1,6 +1,7 @@
 """Reading a layer onto any grid: copied where the pixels agree, resampled where they do not."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from affine import Affine
@@ -34,9 +35,13 @@ def whole(shape: tuple[int, int]) -> Window:
 
 def bounds_in(grid: Grid, crs: CRS | None = LONLAT) -> Bounds:
     """The grid's extent in ``crs``. Across 180°, east exceeds 180."""
-    rows, columns = grid.shape
-    xs, ys = grid.transform @ (np.array([0, columns, 0, columns]), np.array([0, 0, rows, rows]))
+    xs, ys = _corners(grid.transform, grid.shape)
     return convert((xs.min(), ys.min(), xs.max(), ys.max()), grid.crs, crs)
+
+
+def _corners(transform: Affine, shape: tuple[int, int]) -> np.ndarray:
+    """The x and the y of a raster's four corners."""
+    return np.array([transform @ (x, y) for x in (0, shape[1]) for y in (0, shape[0])]).T
 
 
 def convert(bounds: Bounds, source: CRS | None, target: CRS | None) -> Bounds:
@@ -46,21 +51,22 @@ def convert(bounds: Bounds, source: CRS | None, target: CRS | None) -> Bounds:
     return west, south, east + 360 * (east < west), north
 
 
-def turns(longitude: float, near: float) -> float:
-    """The multiple of 360° that brings ``longitude`` closest to ``near``."""
-    return 360.0 * round((near - longitude) / 360)
+def unwrapped(longitude: Any, near: float) -> Any:
+    """Longitudes moved by whole turns to within 180° of ``near``."""
+    return longitude + 360 * np.round((near - longitude) / 360)
 
 
 def beside(bounds: Bounds, other: Bounds) -> Bounds:
     """Longitude and latitude ``bounds``, moved by whole turns to lie next to ``other``."""
-    shift = turns((bounds[0] + bounds[2]) / 2, (other[0] + other[2]) / 2)
+    shift = 360.0 * round((other[0] + other[2] - bounds[0] - bounds[2]) / 720)
     return bounds[0] + shift, bounds[1], bounds[2] + shift, bounds[3]
 
 
 def covering(grid: Grid, bounds: Bounds, margin: float = -TOLERANCE) -> Window:
     """The window, perhaps reaching outside the grid, that covers ``bounds`` and a margin."""
     west, south, east, north = bounds
-    columns, rows = ~grid.transform @ (np.array([west, east] * 2), np.repeat([south, north], 2))
+    inverse = ~grid.transform
+    columns, rows = np.array([inverse @ (x, y) for x in (west, east) for y in (south, north)]).T
 
     def span(edges: np.ndarray) -> slice:
         start = int(np.floor(edges.min() - margin))
@@ -167,11 +173,9 @@ def _copy_of(source: Grid, target: Grid) -> tuple[Window, tuple[int, int]] | Non
     to_target = ~target.transform @ source.transform
     flips = (1 if to_target.e > 0 else -1), (1 if to_target.a > 0 else -1)
     exact = Affine(flips[1], 0, round(to_target.c), 0, flips[0], round(to_target.f))
-    rows, columns = source.shape
-    corners = np.array([0, columns, 0, columns]), np.array([0, 0, rows, rows])
-    if np.abs(np.subtract(to_target @ corners, exact @ corners)).max() > TOLERANCE:
+    xs, ys = corners = _corners(exact, source.shape)
+    if np.abs(_corners(to_target, source.shape) - corners).max() > TOLERANCE:
         return None
-    xs, ys = exact @ corners
     return (slice(int(ys.min()), int(ys.max())), slice(int(xs.min()), int(xs.max()))), flips
 
 

@@ -24,10 +24,10 @@ from dpm.stack.chunks import (
     write_chunk,
 )
 from dpm.stack.filling import gdal_settings, usable
-from dpm.stack.geocode import extent_of, joined, unwrapped
+from dpm.stack.geocode import extent_of, joined
 from dpm.stack.grid import Grid, Window, windows
 from dpm.stack.masks import PolygonMask, RasterMask
-from dpm.stack.placement import crop
+from dpm.stack.placement import Bounds, crop, unwrapped
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,8 @@ def _read_lookup(lookup: Lookup, files: OpenFiles, window: Window) -> tuple[np.n
 
 def _window_in(area: Area, lookup: Lookup) -> Window:
     shape, (west, south, east, north) = lookup.latitude.header.shape, area.lonlat
-    rows, columns, extents = np.zeros(shape[0], bool), np.zeros(shape[1], bool), []
+    rows, columns = np.zeros(shape[0], bool), np.zeros(shape[1], bool)
+    extents: list[Bounds] = []
     with gdal_settings(), OpenFiles() as files:
         for window in windows(shape, CHUNK):
             latitude, longitude = _read_lookup(lookup, files, window)

@@ -90,7 +90,8 @@ def isce_raster(path, *bands, place=None):
     size, kind = data.itemsize, {"f4": "Float32", "f8": "Float64", "i1": "Byte"}[data.dtype.str[1:]]
     placed = ""
     if place:
-        placed = f"<SRS>EPSG:4326</SRS><GeoTransform>{str(place['transform'].to_gdal())[1:-1]}</GeoTransform>"
+        numbers = ",".join(map(str, place["transform"].to_gdal()))
+        placed = f"<SRS>EPSG:4326</SRS><GeoTransform>{numbers}</GeoTransform>"
     xml = "".join(
         f'<VRTRasterBand dataType="{kind}" band="{n + 1}" subClass="VRTRawRasterBand">'
         f'<SourceFilename relativeToVRT="1">{path.name}</SourceFilename><ByteOrder>LSB</ByteOrder>'

@@ -85,5 +85,4 @@ def without(rows, columns=slice(None), values=TRUTH):
 
 
 def dpm(*arguments):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    return result
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

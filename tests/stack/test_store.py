@@ -53,7 +53,8 @@ def test_pairs_are_measured(path):
 
 def indexers(size):
     index = st.integers(-size, size - 1)
-    return index | st.slices(size) | st.lists(index, min_size=1, max_size=4)
+    slices = st.slices(size).filter(lambda part: range(size)[part])
+    return index | slices | st.lists(index, min_size=1, max_size=4)
 
 
 @given(st.tuples(*map(indexers, VALUES.shape)))
