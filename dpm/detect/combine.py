@@ -8,8 +8,8 @@ import numpy as np
 
 from dpm.detect.classes import DamageClass, classify
 
-# A track that cannot tell adds mostly noise, but a very strong score of its own should count.
-BLIND_WEIGHT = 0.25
+# A track that cannot tell must not outvote one that can, yet its score still helps to rank.
+BLIND_WEIGHT = 0.5
 NEIGHBOURHOOD = 2  # pixels each way, to judge the ground under a flagged pixel
 
 

@@ -14,8 +14,8 @@ from dpm.products.palette import colour_table, indexed_png
 from dpm.stack.grid import Grid
 
 # Warm, so that neither end can be taken for the grey of "cannot tell".
-BACKDROP = ((232, 238, 222), (196, 186, 166))
-BLIND = (140, 143, 150, 255)
+BACKDROP = ((244, 246, 234), (212, 202, 178))
+BLIND = (158, 161, 168, 255)
 _SHADES, _FIRST_SHADE = 32, 8
 
 
@@ -47,19 +47,16 @@ class MapFigure:
     def place(self, column: float, row: float) -> tuple[float, float]:
         return column * self.width / self.grid.shape[1], row * self.height / self.grid.shape[0]
 
-    def markers(self, clusters: list[dict], zoom: int) -> Iterator[tuple[float, ...]]:
-        """Each cluster's strongest point, and a place nearby for its number, clear of others."""
-        points = [
-            complex(*self.place((c["column"] + 0.5) / zoom, (c["row"] + 0.5) / zoom))
-            for c in clusters
-        ]
+    def markers(self, places: np.ndarray) -> Iterator[tuple[float, ...]]:
+        """Each (row, column) on the figure, and a spot nearby for its number, clear of others."""
+        points = [complex(*self.place(column, row)) for row, column in places]
         taken = list(points)
-        around = np.outer((26, 42, 58), np.exp(1j * np.pi / 4 * np.arange(-1, 7))).ravel()
+        around = np.outer((32, 48, 64), np.exp(1j * np.pi / 4 * np.arange(-1, 7))).ravel()
         for point in points:
             x, y = (point + around).real, (point + around).imag
             spots = np.clip(x, 0, self.width) + 1j * np.clip(y, 0, self.height)
             room = np.abs(spots[:, None] - np.array(taken)).min(axis=1)
-            taken.append(spot := spots[np.minimum(room, 22).argmax()])
+            taken.append(spot := spots[np.minimum(room, 26).argmax()])
             yield point.real, point.imag, spot.real, spot.imag
 
     def scale_bar(self) -> tuple[float, str]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from dpm.products.geotiff import MapLike, open_map
 from dpm.products.palette import CLASS_COLOURS, FLAGGED, hex_colour
 from dpm.products.survey import Cluster, Survey, read_window, survey
 from dpm.products.wording import printable
-from dpm.stack.grid import Grid
-from dpm.stack.placement import crop
+from dpm.stack.grid import Grid, Window
+from dpm.stack.placement import crop, whole
 
 CLOSE_UPS = 3
 _MAP_BOX, _CLOSE_UP_BOX = (810, 740), (270, 270)
@@ -57,7 +58,11 @@ def _contents(dataset: xr.Dataset) -> dict[str, Any]:
     attrs = {key: printable(str(value)) for key, value in dataset.attrs.items()}
     grid, found = Grid.of(dataset), survey(dataset)
     scored = sum(area for kind, area in found.areas.items() if kind != DamageClass.NO_DATA)
-    overview = ground.coarser(grid, found.level)
+    shown = _around_data(found.classes)
+    overview = crop(ground.coarser(grid, found.level), shown)
+    figure = figures.MapFigure(overview, found.classes[shown], found.backdrop[shown], _MAP_BOX)
+    peaks = np.array([(c.row, c.column) for c in found.clusters]).reshape(-1, 2) + 0.5
+    peaks = peaks / 2**found.level - (shown[0].start, shown[1].start)
     return {
         "tags": attrs,
         "event": tags.event_time(attrs),
@@ -66,18 +71,39 @@ def _contents(dataset: xr.Dataset) -> dict[str, Any]:
         "extra": tags.pair_spans(attrs, "extra_pairs"),
         "timeline": figures.timeline(attrs),
         "grid": grid,
-        "place": _place(grid),
+        "place": _place(grid, overview),
         "unit": "km²" if grid.crs else "pixels",
         "scored": scored,
         "areas": {kind.name.lower(): area for kind, area in found.areas.items()},
         "rows": _class_rows(found, scored, tags.false_alarm_rates(attrs)),
-        "map": figures.MapFigure(overview, found.classes, found.backdrop, _MAP_BOX),
+        "map": figure,
+        "markers": list(figure.markers(peaks)),
+        "noise_ceiling": _noise_ceiling(grid, scored),
         "zoom": 2**found.level,
         "clusters": [_located(grid, cluster) for cluster in found.clusters],
         "close_ups": [_close_up(dataset, cluster) for cluster in found.clusters[:CLOSE_UPS]],
         "backdrop": [hex_colour((*colour, 255)) for colour in figures.BACKDROP],
         "blind": hex_colour(figures.BLIND),
     }
+
+
+def _around_data(classes: np.ndarray) -> Window:
+    """Without the wide empty margins of a frame that is mostly sea."""
+    rows, columns = np.nonzero(classes != DamageClass.NO_DATA)
+    if not rows.size:
+        return whole(classes.shape)
+    margin = 2 + max(np.ptp(rows), np.ptp(columns)) // 20
+    rows_shown, columns_shown = (
+        slice(max(0, own.min() - margin), min(size, own.max() + 1 + margin))
+        for own, size in zip((rows, columns), classes.shape, strict=True)
+    )
+    return rows_shown, columns_shown
+
+
+def _noise_ceiling(grid: Grid, scored: float) -> float:
+    """The score that the highest pixel of one undamaged map in twenty would pass."""
+    pixels = scored * 1e6 / math.prod(ground.central_pixel_metres(grid)) if grid.crs else scored
+    return -NormalDist().inv_cdf(0.05 / max(pixels, 1))
 
 
 def _class_rows(found: Survey, scored: float, measured: list[float] | None) -> list[ClassRow]:
@@ -98,12 +124,12 @@ def _class_rows(found: Survey, scored: float, measured: list[float] | None) -> l
     ]
 
 
-def _place(grid: Grid) -> dict[str, str] | None:
+def _place(grid: Grid, shown: Grid) -> dict[str, str] | None:
     if grid.crs is None:
         return None
     from pyproj import CRS
 
-    lon, lat = ground.to_lonlat(grid, grid.shape[1] / 2, grid.shape[0] / 2)
+    lon, lat = ground.to_lonlat(shown, shown.shape[1] / 2, shown.shape[0] / 2)
     across, down = map(round, ground.central_pixel_metres(grid))
     return {
         "centre": f"{figures.degrees(float(lat), 'NS', 2)}, {figures.degrees(float(lon), 'EW', 2)}",

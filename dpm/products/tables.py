@@ -55,6 +55,8 @@ def write_buildings(
             _write_layers(layers, staging / path.name)
         except (DataSourceError, DataLayerError) as error:
             raise OSError(str(error)) from error
+    for journal in ("-wal", "-shm"):  # left by QGIS; SQLite would replay it into the new file
+        path.with_name(path.name + journal).unlink(missing_ok=True)
 
 
 def zone_name_column(zones: gpd.GeoDataFrame) -> str | None:
@@ -96,6 +98,10 @@ def _write_geopackage(layers: dict[str, tuple[gpd.GeoDataFrame, str]], path: Pat
             dataset_options={"VERSION": "1.2"},  # later versions make older QGIS warn
             layer_options={"FID": fid, "GEOMETRY_NAME": geometry},
         )
+        # The index is built on closing, when GDAL only logs a full disk.
+        written = pyogrio.read_info(path, layer=name)
+        if written["features"] != len(table) or not written["capabilities"]["fast_spatial_filter"]:
+            raise OSError(f"{path.name} was cut short, as on a full disk")
         styles.append(
             {"f_table_catalog": "", "f_table_schema": "", "f_table_name": name}
             | {"f_geometry_column": geometry, "styleName": name, "styleQML": style}

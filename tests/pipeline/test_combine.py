@@ -4,12 +4,17 @@ import xarray as xr
 from affine import Affine
 from click.testing import CliRunner
 from pyproj import Transformer
+from scipy.ndimage import binary_dilation
 
 from dpm.cli import main
 from dpm.core.errors import InputError
 from dpm.detect.classes import NOMINAL_RATES, THRESHOLDS
+from dpm.detect.evaluation import evaluate
 from dpm.pipeline.combine import combine_maps
+from dpm.pipeline.mapping import generate_map
+from dpm.pipeline.training import train
 from dpm.products.geotiff import map_paths, open_map, write_map
+from dpm.simulate import Scene, simulate
 from dpm.stack.grid import Grid
 from tests.products.maps import NORTH, PIXEL, UTM, WEST, make_map, noise
 
@@ -53,7 +58,7 @@ def test_shared_damage_is_not_taken_for_correlation():
 
 def test_a_track_that_cannot_tell_defers_to_one_that_can():
     a, b = correlated(0)
-    a[450, 300], b[450, 300] = 4, 0
+    a[450, 300], b[450, 300] = 4.2, 0
     top = np.arange(600)[:, None] < 300
     merged = combine_maps([make_map(a, blind=top), make_map(b, blind=True)]).load()
     assert merged.classes[450, 300] == 3
@@ -114,3 +119,15 @@ def test_the_command_writes_a_whole_map(tmp_path):
     merged = open_map(out)
     assert merged.classes.values.tolist() == [[0, 3]]
     assert merged.attrs["event_pair"] == "20240826_20240907,20240829_20240910"
+
+
+def test_two_simulated_tracks_rank_damage_better_than_either():
+    stacks = [simulate(Scene(size=(200, 200), pairs=24, seed=1, track=track)) for track in (0, 1)]
+    event, truth = stacks[0].attrs["event"], stacks[0].truth.values
+    model = train(stacks[0], event=event, device="cpu")
+    maps = [generate_map(stack, model, event=event, device="cpu") for stack in stacks]
+    score = combine_maps(maps).score.values
+    assert evaluate(score, truth).pr_auc > max(evaluate(m.score, truth).pr_auc for m in maps)
+    intact = score[~binary_dilation(truth, iterations=3)]  # scores are pooled over neighbours
+    for threshold, rate in zip(THRESHOLDS, NOMINAL_RATES, strict=True):
+        assert np.mean(intact > threshold) < 3 * rate

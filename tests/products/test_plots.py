@@ -1,11 +1,16 @@
 import numpy as np
 import pytest
 import xarray as xr
+from affine import Affine
 from click.testing import CliRunner
+from rasterio.crs import CRS
 
 from dpm.cli import main
 from dpm.core.errors import InputError
+from dpm.pipeline.training import train
 from dpm.products.plots import describe_event, pixel_chart, save_chart
+from dpm.simulate import Scene, simulate
+from dpm.stack.grid import Grid
 
 
 def series(observed, event=True):
@@ -54,3 +59,25 @@ def test_a_place_that_is_not_lon_lat_is_refused(place):
     result = CliRunner().invoke(main, ["plot", "s", "--model", "m", "--at", place, "-o", "a.png"])
     assert result.exit_code == 2
     assert "degrees" in result.stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*consolidated metadata")
+def test_the_command_takes_western_and_southern_places(tmp_path):
+    stack = simulate(Scene(size=(24, 24), pairs=6, landscape="arid"))
+    grid = Grid((24, 24), Affine(0.001, 0, -91.51, 0, -0.001, -0.39), CRS.from_epsg(4326))
+    stack = stack[["coherence"]].assign_coords(grid.coords())
+    stack["coherence"][-1, 9:12, 9:12] = 0.11
+    stack.to_zarr(tmp_path / "stack.zarr", consolidated=False)
+    train(stack, tmp_path / "model.safetensors", event="2024-09-01", epochs=1, device="cpu")
+    files = [
+        tmp_path / "stack.zarr",
+        "--model",
+        tmp_path / "model.safetensors",
+        "-o",
+        tmp_path / "a.png",
+    ]
+    result = CliRunner().invoke(
+        main, ["plot", *map(str, files), "--at", "-91.5,-0.4", "--event", "2024-09-01"]
+    )
+    assert "observed 0.11" in result.stdout, result.output
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")

@@ -77,10 +77,12 @@ def test_the_report_states_the_figures(damaged, tmp_path):
     assert "Pairs before the event (2)" in text
 
 
-@pytest.mark.parametrize(("side", "finding"), [(0, "no clear sign"), (30, "shows likely")])
+@pytest.mark.parametrize(
+    ("side", "finding"), [(0, "no clear sign"), (2, "1 cluster stands out"), (30, "shows likely")]
+)
 def test_noise_is_not_reported_as_damage(tmp_path, side, finding):
     score = noise((300, 300))
-    score[:side, :side] = 5
+    score[:side, :side] = 6
     assert finding in words(report(make_map(score), tmp_path))
 
 
