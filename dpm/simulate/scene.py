@@ -13,6 +13,7 @@ EVENT = np.datetime64("2024-09-01")
 PIXEL_METRES = 40
 REVISIT_DAYS = 12
 MAX_SIDE = 10_000
+MAX_PAIRS = 1000
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ LANDSCAPES = {
 }
 
 _RANGES = {
-    "pairs": (1, 1000),
-    "pairs_after": (0, 999),
+    "pairs": (1, MAX_PAIRS),
+    "pairs_after": (0, MAX_PAIRS),
     "network": (0, 10),
     "looks": (2, 256),
     "damage": (0, 1),
@@ -82,6 +83,8 @@ class Scene:
                 f"{self.pairs} pairs cannot hold the event pair and {self.pairs_after} after it. "
                 "Ask for more pairs."
             )
+        if (count := len(self.links())) > MAX_PAIRS:
+            raise InputError(f"This network has {count} pairs. Ask for at most {MAX_PAIRS} in all.")
         if self.landscape not in LANDSCAPES:
             raise InputError(f"Unknown landscape {self.landscape!r}. Use {', '.join(LANDSCAPES)}.")
 
