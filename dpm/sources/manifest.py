@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from unicodedata import normalize
 
 from dpm.core.errors import InputError
 from dpm.sources.layers import RasterLayer, raster_bands
@@ -91,8 +92,11 @@ def _column(heading: str) -> str:
 
 
 def _file(folder: Path, text: str) -> Path:
-    """Relative to the manifest, with either kind of slash."""
-    return Path(os.path.abspath(folder / os.path.expanduser(text.replace("\\", "/"))))
+    """Relative to the manifest, with either kind of slash and either spelling of accents."""
+    text = os.path.expanduser(text.replace("\\", "/"))
+    spellings = (text, normalize("NFC", text), normalize("NFD", text))
+    paths = [os.path.abspath(folder / spelling) for spelling in spellings]
+    return Path(next(filter(os.path.exists, paths), paths[0]))
 
 
 def _layer(file: Path, band: str, where: str, search: Search) -> RasterLayer:

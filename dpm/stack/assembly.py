@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from rasterio.crs import CRS
@@ -89,7 +90,7 @@ def create_stack(location: Location, batch: Batch, recipe: Recipe, *, overwrite:
     pairs = [replace(pair, masks=tuple(m for m in pair.masks if m not in shared)) for pair in pairs]
     planes = Planes(grid, lookup, shared, open_mask(recipe.mask) if recipe.mask else None)
     settings = recipe.settings() | {"source_shape": pairs[0].layer.header.shape}
-    empty = Catalogue(grid, planes=planes.names, settings=settings)
+    empty = Catalogue(grid, uuid4().hex, planes=planes.names, settings=settings)
     with writing.new_store(location, ("coherence", *planes.names), overwrite=overwrite) as staging:
         masks = " and ".join(
             filter(None, [str(recipe.mask or ""), *(m.layer.name for m in shared)])
@@ -106,6 +107,7 @@ def create_stack(location: Location, batch: Batch, recipe: Recipe, *, overwrite:
                 "inputs "
                 "hold only zeros, nodata or masked ground there. Check the files, --aoi and --mask."
             )
+        _refuse_percentages(outcome)
         writing.write_catalogue(staging, outcome.catalogue)
     return outcome
 
@@ -120,12 +122,24 @@ def append_pairs(location: Location, old: Catalogue, batch: Batch, recipe: Recip
         return outcome
     # Later pairs move along, which changes their chunks' names but not their bytes.
     with writing.new_store(location, ("coherence", *old.planes), overwrite=True) as staging:
-        outcome = _add(staging, location, old, batch, recipe)
+        outcome = _add(staging, location, replace(old, layout=uuid4().hex), batch, recipe)
         slots = {entry.label: slot for slot, entry in enumerate(outcome.catalogue.entries)}
         writing.carry_over(location, staging, old, slots)
         writing.check_unchanged(location, old)
         writing.write_catalogue(staging, outcome.catalogue)
     return outcome
+
+
+def _refuse_percentages(outcome: Outcome) -> None:
+    """Coherence in 255ths passes 100 somewhere in any real scene, and percentages never do."""
+    tops = [tally.top_byte for _, measures in outcome.added for tally in measures.tallies]
+    pixels = sum(measures.valid_pixels for _, measures in outcome.added)
+    if 0 < max(tops) <= 100 and pixels > 10_000:
+        step = next(step for step, found in outcome.added if any(t.top_byte for t in found.tallies))
+        raise InputError(
+            f"No value in {step.pieces[0].layer.name} or the other 8-bit inputs exceeds 100, "
+            "so they may be percentages. Say which with --full-scale 100 or --full-scale 255."
+        )
 
 
 def _grid(pairs: list[Pair], recipe: Recipe) -> tuple[Grid, Lookup | None]:

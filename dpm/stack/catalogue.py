@@ -42,14 +42,23 @@ class Entry:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """``traits`` are what all pairs share, such as the track; ``planes`` name (y, x) arrays."""
+    """``traits`` are what all pairs share, such as the track; ``planes`` name (y, x) arrays.
+
+    ``layout`` changes whenever a chunk's name comes to mean another pair. A file named after it
+    lets a reader that opened the stack earlier notice.
+    """
 
     grid: Grid
+    layout: str
     entries: tuple[Entry, ...] = ()
     planes: tuple[str, ...] = ()
     traits: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def layout_key(self) -> str:
+        return f"coherence/.layout-{self.layout}"
 
     def attrs(self) -> dict[str, Any]:
         return {
@@ -82,7 +91,7 @@ class Catalogue:
         """The small files of the store, by key."""
         coords, shape = self.coords(), self.grid.shape
         metadata: dict[str, Any] = {".zattrs": self.attrs()}
-        chunks = {}
+        chunks = {self.layout_key: b""}
         for name, variable in coords.items():
             values, attrs = variable.values, dict(variable.attrs)
             if values.dtype.kind == "M":
@@ -117,6 +126,7 @@ class Catalogue:
             "shape": self.grid.shape,
             "transform": self.grid.transform[:6],
             "crs": self.grid.crs.to_wkt() if self.grid.crs else None,
+            "layout": self.layout,
             "planes": self.planes,
             "traits": self.traits,
             "settings": self.settings,
@@ -147,6 +157,7 @@ class Catalogue:
             grid = Grid((int(rows), int(columns)), Affine(*map(float, own["transform"])), crs)
             return cls(
                 grid,
+                str(own["layout"]),
                 tuple(_entry(pair, chunk_counts(grid.shape)) for pair in own["pairs"]),
                 tuple(plane for plane in PLANES if plane in own["planes"]),
                 *(dict(own[key]) for key in ("traits", "settings", "left_out")),

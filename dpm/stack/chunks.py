@@ -108,7 +108,9 @@ class ChunkedArray(BackendArray):
         shape: tuple[int, ...],
         stored: str,
         written: np.ndarray | None = None,
+        layout_key: str | None = None,
     ) -> None:
+        self.layout_key = layout_key
         self.location, self.array, self.shape, self.written = location, array, shape, written
         self.stored = np.dtype(stored)
         self.encoded = self.stored == np.dtype("<u2")
@@ -126,6 +128,11 @@ class ChunkedArray(BackendArray):
         out = np.empty((len(layers), len(axes[-2]), len(axes[-1])), self.dtype)
         for rows, columns in product(_spans(axes[-2]), _spans(axes[-1])):
             self._fill(out[:, rows.target, columns.target], layers, rows, columns)
+        if self.layout_key and not self.location.fs.exists(self.location.path(self.layout_key)):
+            raise InputError(
+                f"The stack {self.location.name} was rebuilt or reordered after it was "
+                "opened, or is an incomplete copy. Open it again."
+            )
         kept = [len(axis) for axis, part in zip(axes, key, strict=True) if not _is_scalar(part)]
         return out.reshape(kept)
 

@@ -22,6 +22,7 @@ class Tally:
     impossible: int = 0
     low: float = 0.0
     high: float = 1.0
+    top_byte: int = 0  # the largest value of an 8-bit layer read as 255ths
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -30,9 +31,15 @@ class Tally:
             self.impossible + other.impossible,
             min(self.low, other.low),
             max(self.high, other.high),
+            max(self.top_byte, other.top_byte),
         )
 
     def check(self, name: str) -> None:
+        if self.top_byte == 1:
+            raise InputError(
+                f"{name} holds only 0 and 1, so it is a mask rather than coherence. "
+                "Leave it out with --exclude."
+            )
         if self.impossible > 0.05 * self.present or self.clipped > 0.25 * self.present:
             raise InputError(
                 f"{name} does not hold coherence: its values reach from {self.low:.4g} to "
@@ -73,6 +80,7 @@ class Encoder:
                 raw = np.where(raw == self.nodata, 0, raw)
         if raw.dtype == np.uint8 and (self.scale, self.offset) == (1 / 255, 0):
             np.multiply(raw, FULL_SCALE // 255, out=codes, dtype=np.uint16)
+            self.tally.top_byte = max(self.tally.top_byte, int(raw.max()))
             return
         with np.errstate(over="ignore", invalid="ignore"):
             values = raw.astype(np.float32, copy=False)

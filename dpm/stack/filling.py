@@ -1,5 +1,6 @@
 """The one pass over the inputs: read, mask, align, mosaic, measure and store."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -31,8 +32,9 @@ from dpm.stack.placement import Placement, grid_of, relative
 
 _BLOCK_CHUNKS = 16  # read at once, side by side, so that a striped file is decoded once
 _TASK_PIXELS = 1 << 25
-_MIN_TASKS = 16
+_MIN_TASKS = 2 * CPU_COUNT  # no more, since each part of a zipped file inflates all before it
 _BINS = 4096
+_SAMPLE = 400_000  # pixels of a pair that place its median
 _DROP, _KEEP = 1, 2
 
 
@@ -205,7 +207,7 @@ def _store_block(
             continue
         write_chunk(target.location, chunk_key("coherence", slot, *chunk_of(window)), chunk, shape)
         # A sample of each full chunk places the median as well as all its pixels would.
-        stride = 1 if valid <= 1 << 16 else 37
+        stride = 1 if valid <= 1 << 16 else min(37, math.prod(target.grid.shape) // _SAMPLE | 1)
         sample = chunk.ravel()[::stride]
         bins = sample[sample > 0] // ((FULL_SCALE + 1) // _BINS)
         measures.histogram += stride * np.bincount(bins, minlength=_BINS)

@@ -63,7 +63,9 @@ def find_catalogue(location: Location) -> tuple[Location, Catalogue] | None:
 def as_dataset(location: Location, catalogue: Catalogue) -> xr.Dataset:
     shape = catalogue.grid.shape
     written = np.stack([entry.written for entry in catalogue.entries])
-    coherence = ChunkedArray(location, "coherence", (len(written), *shape), "<u2", written)
+    coherence = ChunkedArray(
+        location, "coherence", (len(written), *shape), "<u2", written, catalogue.layout_key
+    )
     lookups = {
         name: xr.Variable(
             ("y", "x"), LazilyIndexedArray(ChunkedArray(location, name, shape, PLANES[name]))

@@ -258,7 +258,8 @@ def snap(product, pair, values, polarisations=("VV",)):
         '<MDATTR name="PASS">ASCENDING</MDATTR><MDATTR name="REL_ORBIT">64</MDATTR>'
         f'<MDElem name="Baselines"><MDElem name="Ref_{first}"><MDElem name="Secondary_{second}">'
         '<MDATTR name="Perp Baseline">30.0</MDATTR></MDElem></MDElem></MDElem></MDElem>'
-        f'<MDElem name="Secondary_Metadata"><MDElem name="x">{times[1]}</MDElem></MDElem></Dimap_Document>',
+        f'<MDElem name="Secondary_Metadata"><MDElem name="x">{times[1]}</MDElem></MDElem>'
+        "</Dimap_Document>",
     )
 
 

@@ -199,6 +199,15 @@ def test_scaled_integers_need_their_full_scale(tmp_path):
     assert_values(build_stack(clean(tmp_path, values=coded), full_scale=10000), coded / 10000)
 
 
+def test_bytes_that_may_be_percentages_or_a_mask_are_refused(tmp_path):
+    percent = np.tile(np.round(TRUTH * 100).astype("uint8"), (8, 8))
+    with pytest.raises(InputError, match="--full-scale 100"):
+        build_stack(clean(tmp_path, values=percent))
+    assert_values(build_stack(tmp_path, full_scale=100), percent / 100)
+    with pytest.raises(InputError, match="a mask rather than coherence"):
+        build_stack(write(tmp_path / "20200101_20200113.tif", layouts.LAND))
+
+
 DAMAGEABLE = {
     "*.tif": lambda folder: clean(folder, compress="deflate"),
     "*.zip": lambda folder: [layouts.hyp3(folder, pair, TRUTH[0]) for pair in PAIRS],

@@ -45,6 +45,16 @@ def test_an_append_gives_the_same_stack_as_one_build(tmp_path, late, caplog):
     assert "No new pair" in caplog.text
 
 
+def test_a_reader_notices_that_pairs_moved_under_it(tmp_path):
+    files, path = sorted(clean(tmp_path / "in").iterdir()), tmp_path / "s.zarr"
+    opened = build_stack(files[1], path)
+    build_stack(files[2], path, append=True)
+    assert_scene(opened, UTM, TRUTH[1:2], PAIRS[1:2])
+    build_stack(files[0], path, append=True)
+    with pytest.raises(InputError, match="Open it again"):
+        opened.load()
+
+
 def test_a_repaired_file_replaces_an_empty_pair(tmp_path):
     build_stack(
         clean(tmp_path / "in", values=TRUTH * np.float32([1, 1, 0])[:, None, None]),

@@ -68,6 +68,14 @@ def test_a_replacement_cut_short_on_s3_leaves_a_whole_stack(s3, tmp_path, monkey
     assert_scene(build_stack(clean(tmp_path / "new"), url, append=True))
 
 
+@pytest.mark.parametrize("scheme", ["memory", "file"])
+def test_other_file_systems(tmp_path, scheme):
+    url, files = f"{scheme}://{tmp_path}/s.zarr", sorted(clean(tmp_path / "in").iterdir())
+    for file in (files[1], files[2], files[0]):
+        build_stack(file, url, append=True)
+    assert_scene(open_stack(url))
+
+
 def test_other_files_on_s3_are_never_replaced(s3, tmp_path):
     s3.pipe_file("stacks/papers/coherence/notes.txt", b"mine")
     with pytest.raises(OutputExistsError, match="not a stack"):

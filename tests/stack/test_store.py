@@ -47,7 +47,7 @@ def test_pairs_are_measured(path):
     stack = open_stack(path)
     assert stack["valid_pixels"].values.tolist() == np.isfinite(VALUES).sum(axis=(1, 2)).tolist()
     np.testing.assert_allclose(
-        stack["median_coherence"], np.nanmedian(VALUES, axis=(1, 2)), atol=0.005
+        stack["median_coherence"], np.nanmedian(VALUES, axis=(1, 2)), atol=0.001
     )
 
 
