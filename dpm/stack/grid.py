@@ -50,8 +50,13 @@ class Grid:
         return {
             "y": t.f + t.e * (np.arange(rows) + 0.5),
             "x": t.c + t.a * (np.arange(columns) + 0.5),
-            "spatial_ref": xr.Variable((), 0, attrs),
+            "spatial_ref": plain_variable((), np.array(0), attrs),
         }
+
+
+def plain_variable(dims: tuple[str, ...], values: np.ndarray, attrs: dict) -> xr.Variable:
+    """A variable made without xarray's checks, which import ``dask.array`` and slow start-up."""
+    return xr.Variable(dims, values, attrs, fastpath=True)
 
 
 def windows(shape: tuple[int, int], size: int) -> Iterator[Window]:
