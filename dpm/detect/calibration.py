@@ -21,16 +21,20 @@ class Calibration:
     scores: np.ndarray
 
     @classmethod
-    def fit(cls, undamaged: np.ndarray, least_spread: float) -> "Calibration":
+    def fit(
+        cls, undamaged: np.ndarray, least_spread: float, imagined: np.ndarray | None = None
+    ) -> "Calibration":
         """Send the quantiles of finite, ``undamaged`` rankings to those of a standard normal.
 
+        Where the quantiles of ``imagined`` undamaged rankings are higher, those count.
         A unit of score spans at least ``least_spread`` of ranking, so that a history without
         any variation does not make an alarm of a rounding error.
         """
-        ordered, normal = np.sort(undamaged, axis=None), NormalDist()
-        reach = -normal.inv_cdf(min(_LEAST_BEYOND / len(ordered), 0.05))
+        reach = -NormalDist().inv_cdf(min(_LEAST_BEYOND / len(undamaged), 0.05))
         scores = np.linspace(-reach, reach, round(2 * reach / _KNOT_STEP) + 1)
-        rankings = ordered[[int(normal.cdf(score) * len(ordered)) for score in scores]]
+        shares = np.array([NormalDist().cdf(score) for score in scores])
+        samples = [each for each in (undamaged, imagined) if each is not None and len(each)]
+        rankings = np.max([np.sort(each)[(shares * len(each)).astype(int)] for each in samples], 0)
         least = least_spread * np.where(scores > 0, scores, scores / 1000)
         return cls(np.maximum.accumulate(rankings - least) + least, scores)
 

@@ -4,6 +4,7 @@ docs/method.md explains each part, and benchmarks/ablation.py measures what it a
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from dpm.detect.filters import Neighbourhood
 from dpm.detect.weather import LEAST_SENSITIVITY
 from dpm.forecast.transforms import transform
 
-HALO = 24
+HALO = 28
 """No pixel farther away than this affects a pixel's odds, other than through the weather."""
 
 # The pixel alone.
-WEATHER_DOUBT = 0.3  # share of the weather's correction that may be wrong
-TYPICAL_LOSS = 0.2
+WEATHER_DOUBT = 0.4  # share of the weather's correction that may be wrong
+FAMILIAR_WEATHER = 2.5  # in σ; beyond it, sensitivities are extrapolated and doubt grows
+TYPICAL_LOSS = 0.25
 LOSS_SPREAD = 0.3
 TAILS = 10.0  # degrees of freedom of undamaged ground's Student's t
 
@@ -29,7 +31,7 @@ TEXTURE = 0.8
 UNSTEADY_ODDS = 0.004
 
 # The pixels around.
-NEIGHBOURS = 4.0
+NEIGHBOURS = 5.0
 LOUDEST_NEIGHBOUR = 3.0
 DISTRICT = 1.5
 DISTRICT_SIGMA = 8.0
@@ -37,13 +39,15 @@ CONVINCING = 5.0
 
 # A patch whose loss speaks for itself, on any ground.
 PATCH_GAIN = 10.0
-PATCH_ONSET = 2.5
+PATCH_ONSET = 1.0
 
 SEVERE_REMAINDER = 1 / 3
 """The share of its coherence that badly damaged ground keeps."""
 
 _OWN_WEIGHT = 1 / (2 * math.pi)  # a pixel's share of its own neighbourhood of σ = 1
+_PATCH = 16
 _LEAST_SPREAD = 0.01
+_SCALE_RANGE = (0.4, 2.0)
 
 Layers = dict[str, np.ndarray]
 
@@ -57,24 +61,38 @@ class Judgement(NamedTuple):
     """The share of its forecast coherence that the pixel lost along with its region."""
 
 
-class Undamaged(NamedTuple):
+class Habits(NamedTuple):
+    """What rehearsals show of a scene."""
+
+    steady: float = STEADY_RANGE[1]
+    """The steadiness from which ground counts as steady."""
+    scale: float = 1.0
+    """The part of the forecast's σ that remains once the weather is known."""
+    independence: float = 1.0
+    """How far a neighbour is a second witness: less in filtered or oversampled coherence."""
+
+
+class _Undamaged(NamedTuple):
     """The forecast once the day's weather is known."""
 
     coherence: np.ndarray
     mean: np.ndarray
     spread: np.ndarray
+    doubt: np.ndarray
+    """The part of the spread that comes from the weather's correction. Neighbours share it."""
     regional_loss: np.ndarray
 
     @classmethod
-    def of(cls, layers: Layers, weather: np.ndarray, scale: float = 1.0) -> "Undamaged":
+    def of(cls, layers: Layers, weather: np.ndarray, scale: float) -> "_Undamaged":
         near = Neighbourhood(np.isfinite(layers["z_score"]), 1.0)
         loss = weather * (np.maximum(near.mean(layers["sensitivity"]), 0) + LEAST_SENSITIVITY)
         expected = np.maximum(layers["expected"], 0.05)
-        coherence = np.maximum(expected * (1 - loss), 0.02)
-        mean = transform(coherence, "fisher")
+        mean = transform(np.maximum(expected * (1 - np.maximum(loss, 0)), 0.02), "fisher")
+        mean -= np.minimum(loss, 0) * expected / np.maximum(1 - expected**2, 0.3)
+        coherence = np.tanh(mean)
         doubt = WEATHER_DOUBT * (mean - transform(expected, "fisher"))
         spread = scale * np.sqrt(layers["spread"] ** 2 + doubt**2 + _LEAST_SPREAD**2)
-        return cls(np.minimum(coherence, 1), mean, spread, loss)
+        return cls(coherence, mean, spread, scale * np.abs(doubt), loss)
 
     def drop(self, coherence: np.ndarray) -> np.ndarray:
         """How many σ ``coherence`` lies below this forecast."""
@@ -90,12 +108,41 @@ def steadiness(level: np.ndarray) -> np.ndarray:
     return (level + near.mean(level)) / 2 + TEXTURE * texture
 
 
-def steady_reference(steadiness: np.ndarray) -> float:
-    """The steadiness from which ground counts as steady in this scene."""
-    return float(np.clip(np.nanquantile(steadiness, STEADY_QUANTILE), *STEADY_RANGE))
+def measure_habits(rehearsals: Sequence[tuple[Layers, np.ndarray]]) -> Habits:
+    """From cells of pre-event pairs, each with its weather."""
+    measures = []
+    for layers, weather in rehearsals:
+        drop = _Undamaged.of(layers, weather, 1.0).drop(layers["observed"])
+        valid = np.isfinite(drop)
+        pooled = Neighbourhood(valid, 1.0).mean(drop)
+        parts = (drop, pooled, steadiness(layers["level"]), layers["expected"])
+        measures.append([part[valid] for part in parts])
+    drop, pooled, steady, expected = (np.concatenate(part) for part in zip(*measures, strict=True))
+    high = np.quantile(steady, STEADY_QUANTILE)
+    coherent, steadiest = expected >= min(0.4, np.median(expected)), steady >= high
+    shared = (_width(pooled[steadiest]) / max(_width(drop[steadiest]), 1e-6)) ** 2
+    return Habits(
+        steady=float(np.clip(high, *STEADY_RANGE)),
+        scale=float(np.clip(_width(drop[coherent]), *_SCALE_RANGE)),
+        independence=float(np.clip(1.5 * (1 - shared), 0, 1)),
+    )
 
 
-def judge(layers: Layers, undamaged: Undamaged, reference: float) -> Judgement:
+def imagine_undamaged(
+    layers: Layers, weather: np.ndarray, habits: Habits, random: np.random.Generator
+) -> np.ndarray:
+    """Coherence that undamaged ground might have shown in this weather."""
+    undamaged = _Undamaged.of(layers, weather, habits.scale)
+    rows, columns = np.ogrid[: weather.shape[0], : weather.shape[1]]
+    own, shared = random.standard_normal((2, *weather.shape), np.float32)
+    calm = np.sqrt(np.maximum(undamaged.spread**2 - undamaged.doubt**2, 0))
+    doubt = undamaged.doubt * np.maximum(weather / FAMILIAR_WEATHER, 1)
+    noise = calm * own + doubt * shared[rows // _PATCH, columns // _PATCH]
+    return np.tanh(np.abs(undamaged.mean + noise)) + 0 * layers["observed"]
+
+
+def judge(layers: Layers, weather: np.ndarray, habits: Habits) -> Judgement:
+    undamaged = _Undamaged.of(layers, weather, habits.scale)
     drop, typical, severe = (
         undamaged.drop(coherence)
         for coherence in (
@@ -106,20 +153,31 @@ def judge(layers: Layers, undamaged: Undamaged, reference: float) -> Judgement:
     )
     valid = np.isfinite(drop)
     near = Neighbourhood(valid, 1.0)
-    steady = _sigmoid((steadiness(layers["level"]) - reference) / STEADY_WIDTH)
+    steady = _sigmoid((steadiness(layers["level"]) - habits.steady) / STEADY_WIDTH)
     prior = np.log(steady + UNSTEADY_ODDS)
 
     own = _log_ratio(drop, typical)
-    votes = _vote(own, prior)
+    votes = habits.independence * _vote(own, prior)
     odds = own + prior + near.mean(votes) - _OWN_WEIGHT * votes
     damaged_share = Neighbourhood(valid, DISTRICT_SIGMA).mean(_sigmoid(odds - CONVINCING))
-    odds += DISTRICT * np.log(1 + 100 * damaged_share)
+    odds += habits.independence * DISTRICT * np.log(1 + 100 * damaged_share)
+
+    # Near a coherence of 1 a few per cent are many σ, so the share lost must be large too.
+    lost = 1 - layers["observed"] / undamaged.coherence
+    severity = np.clip(lost / (1 - SEVERE_REMAINDER), 0, 1)
     # Held near the pixel's own drop, so that one collapse does not spread to intact neighbours.
-    patch = _patch_odds(np.minimum(near.mean(drop), drop + 1))
+    patch = _patch_odds(np.minimum(near.mean(severity * drop), severity * drop + 1), habits)
 
     own = _log_ratio(severe, typical)
-    if_severe = np.maximum(own + prior + (1 - _OWN_WEIGHT) * _vote(own, prior), _patch_odds(severe))
+    if_severe = own + prior + (1 - _OWN_WEIGHT) * habits.independence * _vote(own, prior)
+    if_severe = np.maximum(if_severe, _patch_odds(severe, habits))
     return Judgement(np.maximum(odds, patch), if_severe, undamaged.regional_loss)
+
+
+def _width(values: np.ndarray) -> float:
+    """A standard deviation that ignores the tails."""
+    low, high = np.quantile(values, [0.16, 0.84])
+    return float(high - low) / 2
 
 
 def _log_ratio(drop: np.ndarray, typical: np.ndarray) -> np.ndarray:
@@ -137,8 +195,9 @@ def _vote(log_ratio: np.ndarray, prior: np.ndarray) -> np.ndarray:
     return NEIGHBOURS * np.log((1 + odds) / (1 + odds * math.exp(-LOUDEST_NEIGHBOUR)))
 
 
-def _patch_odds(drop: np.ndarray) -> np.ndarray:
-    return PATCH_GAIN * (drop - PATCH_ONSET)
+def _patch_odds(drop: np.ndarray, habits: Habits) -> np.ndarray:
+    """It sets in sooner where neighbours cannot add to the odds."""
+    return PATCH_GAIN * (drop - PATCH_ONSET - 1.5 * habits.independence)
 
 
 def _sigmoid(values: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from dpm.core.jit import jit
 CELL = 64
 """Pixels along a side of the squares that share one weather record. Tiles hold whole cells."""
 
-TYPICAL_SENSITIVITY = 0.08
+TYPICAL_SENSITIVITY = 0.12
 HALF_TRUSTED_DATES = 10
 """With this many dates, a pixel's measured sensitivity counts as much as the typical one."""
 

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
 from dpm.detect import evidence
-from dpm.detect.evidence import SEVERE_REMAINDER, Judgement, Layers, Undamaged
+from dpm.detect.evidence import SEVERE_REMAINDER, Habits, Judgement, Layers
 from dpm.detect.ground import describe_ground
 from dpm.detect.trials import Plan
 from dpm.forecast.inference import forecast
@@ -16,8 +16,8 @@ from dpm.forecast.model import Model
 from dpm.forecast.transforms import transform, untransform
 
 Origin = tuple[int, int]
-
-_SCALE_RANGE = (0.4, 2.0)
+Sighting = tuple[Layers, np.ndarray]
+"""A cell's layers in one pair, and its weather."""
 
 
 class Method(ABC):
@@ -44,12 +44,16 @@ class Method(ABC):
     def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Layers]:
         """The ``layers`` of each trial, from the plan's pairs as (pairs, rows, columns)."""
 
-    def rehearsed(self, rehearsals: Sequence[tuple[Layers, np.ndarray]]) -> "Method":
+    def rehearsed(self, rehearsals: Sequence[Sighting]) -> "Method":
         """The method, ready to judge this scene, given layers and weather from before the event."""
         return self
 
     def judge(self, layers: Layers, weather: np.ndarray) -> Judgement:
         return Judgement(layers["z_score"], layers["z_if_severe"], weather)
+
+    def imagined(self, event: Sequence[Sighting], seed: int) -> list[Sighting]:
+        """The event pair as it might have been without damage, if the method can say."""
+        return []
 
 
 def gaussian_layers(
@@ -97,9 +101,7 @@ class Evidence(Method):
 
     model: Model
     device: str
-    steady_reference: float = evidence.STEADY_RANGE[1]
-    scale: float = 1.0
-    """The part of the forecast's σ that remains once the weather is known."""
+    habits: Habits = field(default_factory=Habits)
 
     layers = ("z_score", "expected", "observed", "spread", "level", "sensitivity")
     judge_halo = evidence.HALO
@@ -119,20 +121,15 @@ class Evidence(Method):
             results.append(dict(zip(self.layers, values, strict=True)))
         return results
 
-    def rehearsed(self, rehearsals: Sequence[tuple[Layers, np.ndarray]]) -> "Method":
-        drops, steadiness = [], []
-        for layers, weather in rehearsals:
-            drop = Undamaged.of(layers, weather).drop(layers["observed"])
-            drops.append(drop[np.isfinite(drop) & (layers["expected"] > 0.4)])
-            steadiness.append(evidence.steadiness(layers["level"]).ravel())
-        coherent = np.concatenate(drops)
-        low, high = np.quantile(coherent, [0.16, 0.84]) if len(coherent) > 100 else (-1, 1)
-        return replace(
-            self,
-            steady_reference=evidence.steady_reference(np.concatenate(steadiness)),
-            scale=float(np.clip((high - low) / 2, *_SCALE_RANGE)),
-        )
+    def rehearsed(self, rehearsals: Sequence[Sighting]) -> "Method":
+        return replace(self, habits=evidence.measure_habits(rehearsals))
 
     def judge(self, layers: Layers, weather: np.ndarray) -> Judgement:
-        undamaged = Undamaged.of(layers, weather, self.scale)
-        return evidence.judge(layers, undamaged, self.steady_reference)
+        return evidence.judge(layers, weather, self.habits)
+
+    def imagined(self, event: Sequence[Sighting], seed: int) -> list[Sighting]:
+        random = np.random.default_rng(seed)
+        return [
+            (each | {"observed": evidence.imagine_undamaged(each, day, self.habits, random)}, day)
+            for each, day in event
+        ]

@@ -17,10 +17,10 @@ REGION = 24.0
 """σ, in pixels, of the neighbourhood that shares its weather."""
 LEAST_SENSITIVITY = 0.01
 LOCAL_EXCESS = 1.5
-"""How much worse than in the wider area a region's weather may be. Any more is left as damage."""
+"""A region's weather may be twice the wider area's and this much more. The rest is damage."""
 
 _QUAD = 4  # one pixel's sensitivity is too noisy to weigh it by
-_WIDE_STEP, _WIDE_REACH = 2, 7  # every second block, to about 220 pixels each way
+_WIDE_STEP, _WIDE_REACH = 2, 7  # squares of two blocks, to about 220 pixels each way
 
 
 def gather(layers: dict[str, np.ndarray]) -> np.ndarray:
@@ -35,7 +35,8 @@ def gather(layers: dict[str, np.ndarray]) -> np.ndarray:
         for part in (1, 1 - observed / np.maximum(expected, 0.05), layers.get("sensitivity", 1))
     )
     quad = np.maximum(sensitive / np.maximum(total, 1e-12), 0) + LEAST_SENSITIVITY
-    parts = (lost * quad, total * quad**2, lost, total)
+    # Sensitive ground is the better gauge: weather moves it most, and damage seldom lies there.
+    parts = (lost * quad**2, total * quad**3, lost, total)
     return np.stack([block_sums(part, BLOCK // _QUAD) for part in parts])
 
 
@@ -66,24 +67,30 @@ class Weather:
         lost, weight = (blur(part, REGION / BLOCK) for part in sums[:2])
         regional = lost / np.maximum(weight, 1e-12)
         # Weather is broad. A median over a wide area is not moved by one destroyed city.
-        wide = _wide_median(np.where(sums[3] > 0, regional, np.nan))
-        return cls(np.fmin(regional, wide + LOCAL_EXCESS))
+        wide = _wide_median(*sums[:2])
+        return cls(np.minimum(regional, wide + np.maximum(wide, 0) + LOCAL_EXCESS))
 
     def at(self, window: Window) -> np.ndarray:
         return _enlarge(self.blocks, BLOCK, window)
 
 
-def _wide_median(blocks: np.ndarray) -> np.ndarray:
-    rows, columns = blocks.shape
-    padded = np.pad(blocks, [(0, -rows % _WIDE_STEP), (0, -columns % _WIDE_STEP)], "edge")
-    corners = [padded[i::_WIDE_STEP, j::_WIDE_STEP] for i, j in np.ndindex(_WIDE_STEP, _WIDE_STEP)]
-    coarse = np.pad(np.fmax.reduce(corners), _WIDE_REACH, constant_values=np.nan)
-    medians = []
-    for row in sliding_window_view(coarse, (2 * _WIDE_REACH + 1,) * 2):
-        ordered = np.sort(row.reshape(len(row), -1))  # NaN sorts last
-        middle = np.count_nonzero(ordered == ordered, axis=1) // 2
-        medians.append(ordered[np.arange(len(row)), middle])
-    return _enlarge(np.array(medians), _WIDE_STEP, (slice(0, rows), slice(0, columns)))
+def _wide_median(lost: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The weighted median of the weather far around each block."""
+    window = slice(0, lost.shape[0]), slice(0, lost.shape[1])
+    lost, weight = (block_sums(part, _WIDE_STEP) for part in (lost, weight))
+    medians = np.zeros_like(lost)
+    wanted = blur(weight > 0, 0.4) > 0  # most of a sample, or of the sea, is empty
+    around = [
+        sliding_window_view(np.pad(part, _WIDE_REACH), (2 * _WIDE_REACH + 1,) * 2)
+        for part in (lost / np.maximum(weight, 1e-12), weight)
+    ]
+    for row in np.flatnonzero(wanted.any(axis=1)):
+        values, weights = (part[row, wanted[row]].reshape(wanted[row].sum(), -1) for part in around)
+        order = values.argsort()
+        below = np.take_along_axis(weights, order, 1).cumsum(1)
+        middle, each = (below >= below[:, -1:] / 2).argmax(1), np.arange(len(values))
+        medians[row, wanted[row]] = values[each, order[each, middle]]
+    return _enlarge(medians, _WIDE_STEP, window)
 
 
 def _enlarge(coarse: np.ndarray, factor: int, window: Window) -> np.ndarray:

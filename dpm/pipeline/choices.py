@@ -11,7 +11,7 @@ from dpm.detect.methods import Evidence, Method, Published
 from dpm.detect.trials import Calendar, Plan
 from dpm.forecast.model import Model, load_model
 from dpm.stack.geocode import footprint
-from dpm.stack.pairs import Selection, _side, pair_label, pair_spans, parse_event
+from dpm.stack.pairs import Selection, pair_label, pair_spans, parse_event, side_of
 
 METHODS = ("gru", "ccd", "history", "vae")
 
@@ -72,7 +72,7 @@ def refuse_hindsight(choice: Choice, stack: xr.Dataset, selection: Selection) ->
     except (TypeError, ValueError) as error:
         raise InputError(f"{choice.model_name} is damaged ({error}). Train it again.") from error
     before = last.day <= pair_spans(stack)[selection.event][0].day or (
-        bool(selection.event_time) and _side(last, parse_event(selection.event_time)) < 0
+        bool(selection.event_time) and side_of(last, parse_event(selection.event_time)) < 0
     )
     if seen_here and not before:
         raise InputError(

@@ -12,7 +12,7 @@ from dpm.detect import weather
 from dpm.detect.calibration import Calibration, false_alarm_rates, mirrored
 from dpm.detect.evidence import Layers
 from dpm.detect.ground import CELL
-from dpm.detect.methods import Method, Published
+from dpm.detect.methods import Method, Published, Sighting
 from dpm.detect.trials import Plan
 from dpm.stack.grid import Window
 from dpm.stack.sampling import read_patches, sample_windows
@@ -24,7 +24,7 @@ _MOST_READ = 12_000  # cells times pairs: 200 MB
 _LEAST_CELLS = 6
 _TUNING_CELLS = 100
 
-Rehearsal = list[tuple[Layers, np.ndarray]]
+Rehearsal = list[Sighting]
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,13 @@ def rehearse(stack: xr.Dataset, method: Method, plan: Plan, *, seed: int) -> Reh
     known = [part for rehearsal in rehearsals for part in rehearsal if _has_data([part])]
     chosen = np.random.default_rng(seed).permutation(len(known))[:_TUNING_CELLS]
     method = method.rehearsed([known[index] for index in chosen])
-    rankings = run_tasks(partial(_rank, method), rehearsals, "Calibrating")
+    # Earlier pairs cannot vouch for weather worse than any of theirs.
+    rehearsals.append(method.imagined(event[0], seed))
+    *rankings, imagined = run_tasks(partial(_rank, method), rehearsals, "Calibrating")
     undamaged = np.concatenate(rankings) if earlier else mirrored(rankings[0])
     return Rehearsed(
         method,
-        Calibration.fit(undamaged, method.least_spread),
+        Calibration.fit(undamaged, method.least_spread, imagined),
         [loss for _, loss in earlier],
         false_alarm_rates(rankings),
         _describe(plan, len(earlier), len(undamaged)),
@@ -100,7 +102,9 @@ def _has_data(rehearsal: Rehearsal) -> bool:
 
 
 def _rank(method: Method, rehearsal: Rehearsal) -> np.ndarray:
-    rankings = np.concatenate([method.judge(*part).ranking.ravel() for part in rehearsal])
+    rankings = np.concatenate(
+        [[], *(method.judge(*part).ranking.ravel() for part in rehearsal)], dtype="f4"
+    )
     return rankings[np.isfinite(rankings)]
 
 

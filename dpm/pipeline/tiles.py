@@ -21,6 +21,7 @@ from dpm.core.errors import DpmError, OutputError
 from dpm.core.scheduler import run_tasks
 from dpm.detect import weather
 from dpm.detect.calibration import Calibration
+from dpm.detect.evidence import Judgement
 from dpm.detect.ground import CELL
 from dpm.detect.methods import Method
 from dpm.detect.trials import Plan
@@ -135,7 +136,7 @@ def _judge(
     wide, inner = _with_margin(tile, method.judge_halo, stored.shape[1:])
     layers = dict(zip(method.layers, stored.read((slice(None), *wide)), strict=True))
     judgement = method.judge(layers, field.at(wide))
-    results = decide(judgement._make(part[inner] for part in judgement), calibration)
+    results = decide(Judgement(*(part[inner] for part in judgement)), calibration)
     for name, values in zip(("score", "classes"), results, strict=True):
         key = chunks.chunk_key(name, *chunks.chunk_of(tile))
         chunks.write_chunk(stored.location, key, values, chunks.chunk_shape(stored.shape))

@@ -55,7 +55,7 @@ def run(
     :func:`build_stack` and :func:`train`.
     """
     folder, trains = Path(output), method == "gru" and model is None
-    names = [STACK, KMZ, REPORT, *map_paths(MAP), *([MODEL] if trains else [])]
+    names: list[PathLike] = [STACK, KMZ, REPORT, *map_paths(MAP), *([MODEL] if trains else [])]
     refuse_existing([folder / name for name in names], overwrite=overwrite)
     building = {
         k: options.pop(k) for k in inspect.signature(build_stack).parameters & options.keys()

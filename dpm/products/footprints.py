@@ -16,7 +16,7 @@ from dpm.core.atomic import PathLike
 from dpm.core.errors import DpmError, InputError
 from dpm.core.progress import log
 from dpm.detect.labels import MAX_UNZIPPED_BYTES
-from dpm.stack.vectors import _with_crs
+from dpm.stack.vectors import with_known_crs
 
 # Left to pandas, one missing value would turn a column of long identifiers into floats.
 _NULLABLE = {
@@ -61,7 +61,7 @@ def read_features(path: PathLike, *, layer: str | None = None) -> gpd.GeoDataFra
             blank.size,
             blank[0] + 1,
         )
-    return _with_crs(features, path)
+    return with_known_crs(features, path)
 
 
 def _has_shapes(features: pd.DataFrame) -> bool:

@@ -103,7 +103,7 @@ def parse_event(event: EventTime) -> Moment:
     )
 
 
-def _side(acquisition: Moment, event: Moment) -> int:
+def side_of(acquisition: Moment, event: Moment) -> int:
     """-1 before the event, 1 after it, 0 if that cannot be told."""
     if acquisition.has_time and event.has_time:
         return (acquisition.time > event.time) - (acquisition.time < event.time)
@@ -114,13 +114,13 @@ def _spanning(spans: list[tuple[Moment, Moment]], event: Moment | None) -> int |
     if event is None:
         return None
     for acquisition in (moment for span in spans for moment in span):
-        if _side(acquisition, event) == 0:
+        if side_of(acquisition, event) == 0:
             raise AmbiguousEventError(_ambiguous(spans, acquisition, event))
     # Whole days, so that a second's jitter in the times does not break a tie.
     candidates = [
         (end.day - start.day, end.day, index)
         for index, (start, end) in enumerate(spans)
-        if _side(start, event) < 0 < _side(end, event)
+        if side_of(start, event) < 0 < side_of(end, event)
     ]
     return min(candidates)[2] if candidates else None
 
@@ -133,7 +133,7 @@ def _parse_pair(
         raise InputError(f"Cannot read --pair {pair!r}. Write it as 20240211_20240306.")
     acquired = {moment.day: moment for span in spans for moment in span}
     start, end = (acquired.get(moment.day, moment) for moment in named)
-    if event is not None and (_side(start, event) > 0 or _side(end, event) < 0):
+    if event is not None and (side_of(start, event) > 0 or side_of(end, event) < 0):
         raise InputError(
             f"The pair {pair} ({start} to {end}) does not span the event at {event}. "
             "Correct --pair or --event."
@@ -164,7 +164,7 @@ def _before(
     def is_pre_event(end: Moment) -> bool:
         if last_day is not None and end.day <= last_day:
             return True
-        return last_day is None if event is None else _side(end, event) < 0
+        return last_day is None if event is None else side_of(end, event) < 0
 
     counts = stack["valid_pixels"].values if "valid_pixels" in stack.coords else None
     usable = {

@@ -21,7 +21,7 @@ def sample_windows(
     out land. The result is in row order.
     """
     coherence = stack["coherence"].variable
-    cells = list(windows(coherence.shape[1:], size))
+    cells = list(windows((stack.sizes["y"], stack.sizes["x"]), size))
     random = np.random.default_rng(seed)
     cells = [cells[index] for index in random.permutation(len(cells))]
     for probes in (_spread(pairs, _PROBED_PAIRS), pairs):

@@ -42,7 +42,7 @@ def read_vectors(
             "Save it as GeoPackage, GeoJSON, KML or a shapefile with its .shx and .prj."
         ) from error
     frames = [frame[~(frame.geometry.isna() | frame.geometry.is_empty)] for frame in frames]
-    frames = [_with_crs(frame, path) for frame in frames if len(frame)]
+    frames = [with_known_crs(frame, path) for frame in frames if len(frame)]
     if not frames:
         raise InputError(
             f"{path} holds no feature with a geometry. Check that it is the right file."
@@ -50,7 +50,7 @@ def read_vectors(
     return pd.concat([frame.to_crs(frames[0].crs) for frame in frames], ignore_index=True)
 
 
-def _with_crs(frame: "geopandas.GeoDataFrame", path: Path) -> "geopandas.GeoDataFrame":
+def with_known_crs(frame: "geopandas.GeoDataFrame", path: Path) -> "geopandas.GeoDataFrame":
     if frame.crs is not None and frame.crs.is_projected:
         return frame
     if not (np.abs(frame.total_bounds) <= [360, 90, 360, 90]).all():
