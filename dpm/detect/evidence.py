@@ -18,7 +18,7 @@ HALO = 28
 
 # The pixel alone.
 WEATHER_DOUBT = 0.4  # share of the weather's correction that may be wrong
-FAMILIAR_WEATHER = 2.5  # in σ; beyond it, sensitivities are extrapolated and doubt grows
+FAMILIAR_WEATHER = 3.0  # in σ; beyond it, sensitivities are extrapolated and doubt grows
 TYPICAL_LOSS = 0.25
 LOSS_SPREAD = 0.3
 TAILS = 10.0  # degrees of freedom of undamaged ground's Student's t

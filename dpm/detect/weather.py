@@ -5,6 +5,7 @@ weather is excused little, however much the fields around it lose.
 """
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,15 +17,24 @@ BLOCK = 16
 REGION = 24.0
 """σ, in pixels, of the neighbourhood that shares its weather."""
 LEAST_SENSITIVITY = 0.01
-LOCAL_EXCESS = 1.5
-"""A region's weather may be twice the wider area's and this much more. The rest is damage."""
+LOCAL_EXCESS = 2.0
+"""How many σ worse than the wider area's a region's weather may be."""
 
 _QUAD = 4  # one pixel's sensitivity is too noisy to weigh it by
 _WIDE_STEP, _WIDE_REACH = 2, 7  # squares of two blocks, to about 220 pixels each way
 
 
+class Sums(IntEnum):
+    """The planes that :func:`gather` returns: the parts of four weighted means."""
+
+    LOSS, TOTAL = 0, 1  # over coherent ground
+    SENSITIVITY = 2  # also over TOTAL
+    WEATHER, GAUGE = 3, 4  # loss per unit of sensitivity
+    EXPOSED_LOSS, EXPOSED = 5, 6  # over the most sensitive ground
+
+
 def gather(layers: dict[str, np.ndarray]) -> np.ndarray:
-    """A window's share of the weather, as sums (4, block rows, block columns).
+    """A window's share of the weather, as (:class:`Sums`, block rows, block columns).
 
     Without a ``sensitivity`` layer all ground is alike, and weather is plain loss.
     """
@@ -34,14 +44,16 @@ def gather(layers: dict[str, np.ndarray]) -> np.ndarray:
         block_sums(weight * part, _QUAD)
         for part in (1, 1 - observed / np.maximum(expected, 0.05), layers.get("sensitivity", 1))
     )
-    quad = np.maximum(sensitive / np.maximum(total, 1e-12), 0) + LEAST_SENSITIVITY
+    quad = np.maximum(_ratio(sensitive, total), 0) + LEAST_SENSITIVITY
     # Sensitive ground is the better gauge: weather moves it most, and damage seldom lies there.
-    parts = (lost * quad**2, total * quad**3, lost, total)
+    gauge, exposed = quad * quad, quad**5
+    parts = [lost, total, total * quad, lost * gauge, total * gauge * quad]
+    parts += [lost * exposed, total * exposed]
     return np.stack([block_sums(part, BLOCK // _QUAD) for part in parts])
 
 
 def no_sums(shape: tuple[int, int]) -> np.ndarray:
-    return np.zeros((4, -(-shape[0] // BLOCK), -(-shape[1] // BLOCK)), np.float32)
+    return np.zeros((len(Sums), -(-shape[0] // BLOCK), -(-shape[1] // BLOCK)), np.float32)
 
 
 def place(sums: np.ndarray, window: Window, part: np.ndarray) -> None:
@@ -52,7 +64,7 @@ def place(sums: np.ndarray, window: Window, part: np.ndarray) -> None:
 
 def mean_loss(sums: np.ndarray) -> float:
     """The share of its forecast coherence that coherent ground lost, over all of ``sums``."""
-    lost, total = sums[2:].sum(axis=(1, 2), dtype=np.float64)
+    lost, total = sums[[Sums.LOSS, Sums.TOTAL]].sum(axis=(1, 2), dtype=np.float64)
     return float(lost / total) if total else 0.0
 
 
@@ -64,11 +76,13 @@ class Weather:
 
     @classmethod
     def of(cls, sums: np.ndarray) -> "Weather":
-        lost, weight = (blur(part, REGION / BLOCK) for part in sums[:2])
-        regional = lost / np.maximum(weight, 1e-12)
-        # Weather is broad. A median over a wide area is not moved by one destroyed city.
-        wide = _wide_median(*sums[:2])
-        return cls(np.minimum(regional, wide + np.maximum(wide, 0) + LOCAL_EXCESS))
+        near = [blur(part, REGION / BLOCK) for part in sums[: Sums.EXPOSED_LOSS]]
+        regional = _ratio(near[Sums.WEATHER], near[Sums.GAUGE])
+        # Weather is broad, and takes no more from a town than from the exposed ground far
+        # around it. A median there is not moved by one destroyed city.
+        exposed_loss = np.maximum(_wide_median(sums[Sums.EXPOSED_LOSS], sums[Sums.EXPOSED]), 0)
+        credible = _ratio(exposed_loss, _ratio(near[Sums.SENSITIVITY], near[Sums.TOTAL]))
+        return cls(np.minimum(regional, credible + LOCAL_EXCESS))
 
     def at(self, window: Window) -> np.ndarray:
         return _enlarge(self.blocks, BLOCK, window)
@@ -82,7 +96,7 @@ def _wide_median(lost: np.ndarray, weight: np.ndarray) -> np.ndarray:
     wanted = blur(weight > 0, 0.4) > 0  # most of a sample, or of the sea, is empty
     around = [
         sliding_window_view(np.pad(part, _WIDE_REACH), (2 * _WIDE_REACH + 1,) * 2)
-        for part in (lost / np.maximum(weight, 1e-12), weight)
+        for part in (_ratio(lost, weight), weight)
     ]
     for row in np.flatnonzero(wanted.any(axis=1)):
         values, weights = (part[row, wanted[row]].reshape(wanted[row].sum(), -1) for part in around)
@@ -91,6 +105,11 @@ def _wide_median(lost: np.ndarray, weight: np.ndarray) -> np.ndarray:
         middle, each = (below >= below[:, -1:] / 2).argmax(1), np.arange(len(values))
         medians[row, wanted[row]] = values[each, order[each, middle]]
     return _enlarge(medians, _WIDE_STEP, window)
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Zero where there is nothing to divide by."""
+    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
 
 
 def _enlarge(coarse: np.ndarray, factor: int, window: Window) -> np.ndarray:
