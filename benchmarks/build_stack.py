@@ -6,14 +6,11 @@ Both run as whole processes, in turn. The stack goes to the temporary folder (se
 """
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import click
+from processes import cost_of
 
 DECODE = """
 import os, sys, rasterio
@@ -26,23 +23,6 @@ def decode(path):
 with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
     list(pool.map(decode, sys.argv[1:]))
 """
-
-
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    mebibytes: float
-
-
-def cost_of(*arguments: str | Path) -> Cost:
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stderr=subprocess.PIPE, text=True)
-    messages = process.stderr.read() if process.stderr else ""
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(messages)
-    wall = time.perf_counter() - started
-    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 @click.command(help=__doc__)

@@ -7,13 +7,11 @@ Each step is a whole process, start-up included.
 
 import argparse
 import gzip
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from multiprocessing import get_context
 from pathlib import Path
+
+from processes import cost_of
 
 PIXEL, WEST, NORTH, EPSG = 40, 400_000, 4_300_000, 32636
 BUILDINGS = "-m dpm buildings a.tif {} -o {} --zones zones.gpkg"
@@ -93,16 +91,6 @@ def make_footprints(folder: Path, side: int, count: int) -> None:
     gpd.GeoDataFrame(geometry=zones, crs=EPSG).to_file(folder / "zones.gpkg")
 
 
-def measure(arguments: list[str], folder: Path) -> str:
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {arguments}")
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return f"{wall:.1f} | {cpu:.1f} | {usage.ru_maxrss // 1024}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--side", type=int, default=5000, help="pixels across the map")
@@ -118,10 +106,10 @@ def main() -> None:
             if any("buildings" in step for step in steps):
                 pool.apply(make_footprints, (folder, options.side, options.footprints))
         print(f"{options.side}×{options.side} pixels, {options.footprints:,} footprints\n")
-        print("| Step | Wall (s) | CPU (s) | Peak memory (MB) |\n|---|---|---|---|")
+        print("| Step | Wall (s) | CPU (s) | Peak memory (MiB) |\n|---|---|---|---|")
         for label, step in steps.items():
             arguments = step.split() if isinstance(step, str) else step
-            print(f"| {label} | {measure(arguments, folder)} |", flush=True)
+            print(f"| {label} | {cost_of(*arguments, folder=folder)} |", flush=True)
 
 
 if __name__ == "__main__":

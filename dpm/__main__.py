@@ -1,3 +1,3 @@
-from dpm.cli import main
+from dpm.cli import start
 
-main(prog_name="dpm")
+start()

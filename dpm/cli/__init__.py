@@ -3,8 +3,12 @@
 Command modules import their work inside the callback, so that ``--help`` answers at once.
 """
 
+import atexit
+import gc
 import importlib
 import logging
+import signal
+import sys
 from typing import Any
 
 import click
@@ -70,3 +74,13 @@ def main(context: click.Context) -> None:
     log.setLevel(logging.INFO)
     context.call_on_close(lambda: log.removeHandler(handler))
     context.call_on_close(lambda: log.setLevel(level))
+
+
+def start() -> None:
+    """Run ``dpm`` as a process of its own."""
+    # Imports make a million lasting objects, and collecting among them would double their time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # A job scheduler's time limit then removes unfinished files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    main(prog_name="dpm")

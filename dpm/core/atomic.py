@@ -2,25 +2,26 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
-from dpm.core.errors import DpmError, OutputError, OutputExistsError
+from dpm.core.errors import DpmError, InputError, OutputError, OutputExistsError
 
 PathLike = str | os.PathLike[str]
 
 
 def refuse_existing(paths: Iterable[PathLike], *, overwrite: bool) -> None:
     """Stop before any work is done if an output would be replaced unasked."""
-    for path in map(Path, paths):
+    for given in paths:
+        path = _local(given)
+        if path.is_dir() and not _is_zarr(path):
+            raise OutputExistsError(f"{path} is a folder, which is never replaced. Name a file.")
         if path.exists() and not overwrite:
             raise OutputExistsError(
                 f"{path} already exists. Choose another name, or pass --overwrite to replace it."
             )
-        if path.is_dir() and not _is_zarr(path):
-            raise OutputExistsError(f"{path} is a folder, which is never replaced. Name a file.")
 
 
 @contextmanager
@@ -30,22 +31,15 @@ def staged_outputs(folder: PathLike, *, overwrite: bool) -> Iterator[Path]:
     Files that belong together, such as a map and its styles, are all written before any
     earlier one is replaced.
     """
-    folder = Path(folder)
+    folder = _local(folder).absolute()
     created = [parent for parent in (folder, *folder.parents) if not parent.exists()]
+    work = folder / f".dpm-unfinished-{uuid4().hex[:12]}"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".dpm-unfinished-", dir=folder) as name:
-            staging, replaced = Path(name, "new"), Path(name, "old")
-            staging.mkdir()
-            replaced.mkdir()
-            yield staging
-            finished = sorted(staging.iterdir())
-            refuse_existing((folder / item.name for item in finished), overwrite=overwrite)
-            for item in finished:
-                target = folder / item.name
-                if target.is_dir() or (item.is_dir() and target.exists()):
-                    shutil.move(target, replaced)
-                item.replace(target)
+        (work / "new").mkdir(parents=True)
+        yield work / "new"
+        finished = sorted((work / "new").iterdir())
+        refuse_existing((folder / item.name for item in finished), overwrite=overwrite)
+        _swap_in(finished, folder, work)
     except OSError as error:
         if isinstance(error, DpmError):
             raise
@@ -54,6 +48,7 @@ def staged_outputs(folder: PathLike, *, overwrite: bool) -> Iterator[Path]:
             "Check free space and permissions; earlier outputs are unchanged."
         ) from error
     finally:
+        shutil.rmtree(work, ignore_errors=True)
         for parent in created:
             with suppress(OSError):  # only an empty one goes
                 parent.rmdir()
@@ -62,10 +57,38 @@ def staged_outputs(folder: PathLike, *, overwrite: bool) -> Iterator[Path]:
 @contextmanager
 def atomic_output(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
     """Yield a temporary path that becomes ``path``, with any siblings written beside it."""
-    path = Path(path)
+    path = _local(path)
     refuse_existing([path], overwrite=overwrite)
     with staged_outputs(path.parent, overwrite=overwrite) as staging:
         yield staging / path.name
+
+
+def _swap_in(items: list[Path], folder: Path, spare: Path) -> None:
+    """Move ``items`` into ``folder``. If one will not go, put everything back."""
+    with ExitStack() as undo:
+        for item in items:
+            target, old = folder / item.name, spare / f"old-{item.name}"
+            if target.is_dir() and not item.is_dir():
+                raise OutputExistsError(f"{target} is a folder, which a file never replaces.")
+            if target.exists():
+                _set_aside(target, old)
+                undo.callback(old.replace, target)
+            item.replace(target)
+            undo.callback(target.replace, item)
+        undo.pop_all()
+
+
+def _set_aside(target: Path, spare: Path) -> None:
+    try:
+        spare.hardlink_to(target)  # the file stays in view until its successor takes its place
+    except OSError:
+        target.replace(spare)
+
+
+def _local(path: PathLike) -> Path:
+    if "://" in os.fspath(path):
+        raise InputError(f"{os.fspath(path)}: only stacks can be written to a URL. Give a path.")
+    return Path(path)
 
 
 def _is_zarr(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 """One way to compile a numerical loop."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -12,4 +13,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     Sums keep their order and NaN keeps its meaning, so that a pixel's result does not depend on
     where a tile begins.
     """
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
+    with suppress(RuntimeError):  # nowhere to write: compile in each process instead
+        compiled.enable_caching()
+    return compiled

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from dpm.core.errors import InputError
+from dpm.core.errors import DpmError, InputError
 from dpm.core.modelfile import Weights
 from dpm.core.progress import progress
 from dpm.core.recipe import Recipe
@@ -51,15 +51,15 @@ def fit(
     """
     parameters = list(network.parameters())
     optimiser = torch.optim.Adam(parameters, fused=parameters[0].device.type != "mps")
-    steps = recipe.epochs * math.ceil(examples / recipe.batch_size)
-    step, losses, best = 0, list[float](), None
+    batch_size = min(recipe.batch_size, examples)
+    steps = recipe.epochs * math.ceil(examples / batch_size)
+    step, parts, losses, best = 0, 1, list[float](), None
     with progress(description, steps) as advance:
         for _ in range(recipe.epochs):
             network.train()
-            for batch in torch.randperm(examples).split(recipe.batch_size):
+            for batch in torch.randperm(examples).split(batch_size):
                 optimiser.param_groups[0]["lr"] = recipe.rate_at(step / steps)
-                optimiser.zero_grad()
-                batch_loss(batch.to(parameters[0].device)).backward()
+                parts = _backward(optimiser, batch_loss, batch.to(parameters[0].device), parts)
                 nn.utils.clip_grad_norm_(parameters, recipe.clip_norm, foreach=True)
                 optimiser.step()
                 step += 1
@@ -74,6 +74,26 @@ def fit(
         raise InputError("Training diverged: the loss was never finite. Lower --learning-rate.")
     network.load_state_dict(best)
     return FitResult(tuple(losses))
+
+
+def _backward(
+    optimiser: torch.optim.Optimizer,
+    batch_loss: Callable[[Tensor], Tensor],
+    batch: Tensor,
+    parts: int,
+) -> int:
+    """Take a batch's gradient in ``parts``, or in as many more as memory demands."""
+    while True:
+        optimiser.zero_grad()
+        try:
+            for part in batch.chunk(parts):
+                (batch_loss(part) * (len(part) / len(batch))).backward()
+        except torch.OutOfMemoryError as error:
+            if parts >= len(batch):
+                raise DpmError(f"{batch.device} has no free memory. Use --device cpu.") from error
+            parts *= 2
+        else:
+            return parts
 
 
 def weights_of(network: nn.Module) -> Weights:

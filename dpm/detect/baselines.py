@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dpm.detect.evidence import Layers
+from dpm.detect.filters import robust_spread
 from dpm.detect.methods import Method, Origin, gaussian_layers, linear_layers
 from dpm.detect.trials import Plan, Trial
 from dpm.forecast.transforms import transform
 
 _LEAST_SPREAD = 0.01
 _LEVELS = 4096
+_FILL_FROM = 3
 
 
 class History(Method):
@@ -54,8 +56,7 @@ class _Match:
         values, first, counts = np.unique(np.sort(observed), return_index=True, return_counts=True)
         matched = np.add.reduceat(np.sort(before), first, dtype=np.float64) / counts
         table = np.interp(levels, [-1e-6, *values], [0, *matched]).astype(np.float32)
-        low, high = np.quantile(before - cls(table, 1.0)(observed), [0.16, 0.84])
-        return cls(table, max(float(high - low) / 2, _LEAST_SPREAD))
+        return cls(table, max(robust_spread(before - cls(table, 1.0)(observed)), _LEAST_SPREAD))
 
     def __call__(self, observed: np.ndarray) -> np.ndarray:
         return self.table[np.rint(np.fmax(observed, 0) * (_LEVELS - 1)).astype(int)] + 0 * observed
@@ -67,14 +68,14 @@ class CoherenceDifference(Method):
 
     matches: dict[tuple[int, ...], _Match] = field(default_factory=dict)
 
-    memory = 1
+    memory = _FILL_FROM
 
     def prepared(self, cells: np.ndarray, plan: Plan) -> "Method":
         coherence = cells.swapaxes(0, 1)
         return CoherenceDifference(
             {
                 _name(plan, trial): _Match.between(
-                    coherence[trial.seen - 1], trial.observed(coherence)
+                    _previous(coherence, trial), trial.observed(coherence)
                 )
                 for trial in plan.trials
             }
@@ -84,9 +85,17 @@ class CoherenceDifference(Method):
         results = []
         for trial in plan.trials:
             match, observed = self.matches[_name(plan, trial)], trial.observed(coherence)
-            layers = linear_layers(coherence[trial.seen - 1], match.spread, match(observed))
+            layers = linear_layers(_previous(coherence, trial), match.spread, match(observed))
             results.append(layers | {"observed": observed})
         return results
+
+
+def _previous(coherence: np.ndarray, trial: Trial) -> np.ndarray:
+    """The latest pair, its holes filled from those just before."""
+    *older, latest = coherence[: trial.seen][-_FILL_FROM:]
+    for pair in reversed(older):
+        latest = np.where(np.isnan(latest), pair, latest)
+    return latest
 
 
 def _name(plan: Plan, trial: Trial) -> tuple[int, ...]:

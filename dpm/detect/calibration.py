@@ -11,6 +11,8 @@ from dpm.detect.classes import NOMINAL_RATES, THRESHOLDS
 _KNOT_STEP = 0.2
 _LEAST_BEYOND = 30  # values past the last knot; fewer would place it by chance
 _TAIL_KNOTS = 5
+_EVENTFUL_SHARE, _EVENTFUL_SCORE = 0.003, 5.0
+_SCREENED = 100_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,24 @@ class Calibration:
     def _slope(self, first: int, last: int) -> float:
         rise = self.scores[last] - self.scores[first]
         return float(rise / (self.rankings[last] - self.rankings[first]))
+
+
+def eventful(rehearsals: Sequence[np.ndarray], least_spread: float) -> list[int]:
+    """Which pairs look like an earlier disaster: ordinary on the whole, and extreme in places.
+
+    Taken for undamaged ground, one foreshock would hide the main shock. Weather, which moves a
+    whole pair, is not set aside.
+    """
+    if len(rehearsals) < 3:
+        return []
+    samples = [each[:: len(each) // _SCREENED + 1] for each in rehearsals]
+    order = np.argsort([np.quantile(each, 1 - _EVENTFUL_SHARE) for each in samples]).tolist()
+    calm = len(order) - max(len(order) // 4, 1)
+    scale = Calibration.fit(np.concatenate([samples[i] for i in order[:calm]]), least_spread)
+    typical, extreme = np.transpose(
+        [scale(np.quantile(each, [0.5, 1 - _EVENTFUL_SHARE])) for each in samples]
+    )
+    return sorted(i for i in order[calm:] if typical[i] < 1 and extreme[i] > _EVENTFUL_SCORE)
 
 
 def false_alarm_rates(rehearsals: Sequence[np.ndarray]) -> list[float] | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpm.detect.filters import Neighbourhood
+from dpm.detect.filters import Neighbourhood, robust_spread
 from dpm.detect.weather import LEAST_SENSITIVITY
 from dpm.forecast.transforms import transform
 
@@ -120,10 +120,10 @@ def measure_habits(rehearsals: Sequence[tuple[Layers, np.ndarray]]) -> Habits:
     drop, pooled, steady, expected = (np.concatenate(part) for part in zip(*measures, strict=True))
     high = np.quantile(steady, STEADY_QUANTILE)
     coherent, steadiest = expected >= min(0.4, np.median(expected)), steady >= high
-    shared = (_width(pooled[steadiest]) / max(_width(drop[steadiest]), 1e-6)) ** 2
+    shared = (robust_spread(pooled[steadiest]) / max(robust_spread(drop[steadiest]), 1e-6)) ** 2
     return Habits(
         steady=float(np.clip(high, *STEADY_RANGE)),
-        scale=float(np.clip(_width(drop[coherent]), *_SCALE_RANGE)),
+        scale=float(np.clip(robust_spread(drop[coherent]), *_SCALE_RANGE)),
         independence=float(np.clip(1.5 * (1 - shared), 0, 1)),
     )
 
@@ -172,12 +172,6 @@ def judge(layers: Layers, weather: np.ndarray, habits: Habits) -> Judgement:
     if_severe = own + prior + (1 - _OWN_WEIGHT) * habits.independence * _vote(own, prior)
     if_severe = np.maximum(if_severe, _patch_odds(severe, habits))
     return Judgement(np.maximum(odds, patch), if_severe, undamaged.regional_loss)
-
-
-def _width(values: np.ndarray) -> float:
-    """A standard deviation that ignores the tails."""
-    low, high = np.quantile(values, [0.16, 0.84])
-    return float(high - low) / 2
 
 
 def _log_ratio(drop: np.ndarray, typical: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Neighbourhood means that skip missing pixels."""
+"""Means, sums and spreads over pixels."""
 
 import math
 
@@ -27,6 +27,12 @@ class Neighbourhood:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return blur(np.where(self.valid, values, 0), self.sigma) * self.scale
+
+
+def robust_spread(values: np.ndarray) -> float:
+    """A standard deviation that ignores the tails."""
+    low, high = np.quantile(values, [0.16, 0.84])
+    return float(high - low) / 2
 
 
 def block_sums(values: np.ndarray, size: int) -> np.ndarray:

@@ -33,6 +33,8 @@ class Method(ABC):
     """Earlier pairs without which it cannot forecast."""
     memory: ClassVar[int | None] = None
     """How many of the latest earlier pairs it reads, if not all."""
+    symmetric: ClassVar[bool] = True
+    """Whether gains of coherence mirror losses in its ranking, as in a z-score."""
     least_spread: ClassVar[float] = 0.1
     """The least change of ranking that is worth a unit of score."""
 
@@ -105,6 +107,7 @@ class Evidence(Method):
 
     layers = ("z_score", "expected", "observed", "spread", "level", "sensitivity")
     judge_halo = evidence.HALO
+    symmetric = False
     least_spread = 1.0
 
     def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Layers]:

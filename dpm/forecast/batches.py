@@ -35,11 +35,11 @@ def run(
         torch.no_grad(),
         torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
     ):
-        network, table = _on_device(model, device)
         size, done = batch_size(model, timeline, device), 0
         while done < coherence.shape[1]:
             part = slice(done, done + size)
             try:
+                network, table = _on_device(model, device)
                 batch = source[:, part].to(device, non_blocking=True)
                 result[:, :, part] = _forecast(network, table, batch, timeline).cpu().numpy()
                 done += size

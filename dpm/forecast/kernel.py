@@ -194,8 +194,7 @@ def _gate(half: f32) -> f32:
 @jit
 def _tanh(x: f32) -> f32:
     """The [7/6] Padé approximant, within 1e-4, cut off where it reaches 1."""
-    x = x if x < f32(4.97) else f32(4.97)
-    x = x if x > f32(-4.97) else f32(-4.97)
+    x = max(min(x, f32(4.97)), f32(-4.97))
     square = x * x
     above = ((square + f32(378)) * square + f32(17325)) * square + f32(135135)
     below = ((f32(28) * square + f32(3150)) * square + f32(62370)) * square + f32(135135)

@@ -78,4 +78,4 @@ class Forecaster(nn.Module):
 
 def _after(series: Tensor, seen: Tensor) -> Tensor:
     """The entry reached after each number of steps: zero before the first."""
-    return series.index_select(0, (seen - 1).clamp(min=0)) * (seen > 0)[:, None, None]
+    return series[(seen - 1).clamp(min=0)] * (seen > 0)[:, None, None]

@@ -91,7 +91,7 @@ PRESETS = {
         recipe=Recipe(
             epochs=2, batch_size=256, learning_rate=0.02, schedule="one-cycle", clip_norm=1.0
         ),
-        pixels=51_200,
+        pixels=40_960,
     ),
     "paper": Settings(
         architecture=Architecture(

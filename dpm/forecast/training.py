@@ -1,6 +1,8 @@
 """Fitting the forecaster to pre-event series."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 import numpy as np
@@ -17,6 +19,7 @@ from dpm.forecast.transforms import transform
 
 _WINDOW = 60  # pairs in a training step, which bounds the time whatever the history's length
 _FEW_DATES = 12
+_SMALL = 32
 _HOLES = 0.03
 _HELD_OUT_BATCH = 2048
 
@@ -37,9 +40,11 @@ def fit_forecaster(
     if coherence.shape[1] < 2:
         raise InputError("Fewer than two pixels have a pre-event history. Widen the area.")
     sizes = settings.architecture
+    if sizes.data_dim != 1:
+        raise InputError(f"Coherence is one value a step, so data_dim is 1, not {sizes.data_dim}.")
     values = torch.from_numpy(transform(coherence, sizes.transform))[..., None].to(device)
     unseen = unseen_dates(ends) if sizes.relative else ends[:0]
-    with seeded(seed):
+    with seeded(seed), _threads_for(sizes.hidden_size):
         network = Forecaster(sizes).to(device)
         lessons = _Lessons(network, values, days, ends, np.isin(ends, unseen))
         order = torch.randperm(values.shape[1]).to(device)
@@ -63,6 +68,17 @@ def fit_forecaster(
         "unseen_dates": [str(date) for date in unseen],
     }
     return Model(sizes, weights_of(network), record)
+
+
+@contextmanager
+def _threads_for(hidden_size: int) -> Iterator[None]:
+    """A small GRU's operations are over before a second thread could join in."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if hidden_size <= _SMALL else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def unseen_dates(ends: np.ndarray) -> np.ndarray:

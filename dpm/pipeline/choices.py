@@ -1,8 +1,10 @@
 """Which method judges which pairs, and whether its model may."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from dpm.core.errors import InputError
@@ -14,6 +16,7 @@ from dpm.stack.geocode import footprint
 from dpm.stack.pairs import Selection, pair_label, pair_spans, parse_event, side_of
 
 METHODS = ("gru", "ccd", "history", "vae")
+_SAME_SEASON = np.timedelta64(36, "D")
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,6 @@ def choose_method(
 
 
 def _choose_vae(model: Any, device: str, seed: int) -> Choice:
-    from pathlib import Path
-
     from dpm.detect.reconstruction import Reconstruction
     from dpm.vae.coherence import CoherenceVae
     from dpm.vae.models import load_coherence_model
@@ -97,7 +98,11 @@ def history_steps(method: Method, calendar: Calendar, selection: Selection) -> l
     if isinstance(method, Evidence):
         return sorted([*history, *calendar.no_longer(extra, event)])
     if isinstance(method, CoherenceDifference):
-        return calendar.like(sorted(history + extra), event) or list(history or extra)
+        # A pair as long as the event pair is the fairer comparison, unless the season has turned.
+        alike = calendar.like(sorted(history + extra), event)
+        if alike and calendar.starts[event] - calendar.ends[alike[-1]] <= _SAME_SEASON:
+            return alike
+        return list(history or extra)
     return list(history)
 
 

@@ -56,15 +56,16 @@ def generate_map(
     stack = open_stack(stack)
     selection = choose_pairs(stack, event=event, pair=pair)
     choice = choose_method(method, model, device=device, transform=transform, seed=seed)
-    if series is not None and method != "gru":
-        raise InputError(f"--series saves the GRU's forecasts, which --method {method} lacks.")
+    if series is not None:
+        _check_series(series, method)
     refuse_hindsight(choice, stack, selection)
     sample_plan, plan = make_plans(choice, stack, selection)
     log.info(
-        "Event pair: %s (%d days), against %d earlier pair(s).",
+        "Event pair: %s (%d days). Earlier pairs read: %d, up to %s.",
         pair_label(stack, selection.event),
         plan.trials[0].days,
         len(plan.pairs) - 1,
+        pair_label(stack, plan.pairs[-2]),
     )
     with ExitStack() as held:
         if series is not None:
@@ -91,6 +92,13 @@ def generate_map(
             return result.load()
         write_map(result, output, overwrite=overwrite)
     return open_map(output)
+
+
+def _check_series(series: PathLike, method: str) -> None:
+    if method != "gru":
+        raise InputError(f"--series saves the GRU's forecasts, which --method {method} lacks.")
+    if Path(series).suffix.lower() != ".zarr" or Path(series, "coherence").exists():
+        raise InputError(f"{series}: give --series a name of its own that ends in .zarr.")
 
 
 def _tags(

@@ -90,7 +90,7 @@ def _write_tile(
 
     results = _every_step(model, plan, read_window(coherence, plan.pairs, tile), device)
     for name, values in zip(_VARIABLES, results, strict=True):
-        zarr.open_array(path.absolute() / name, mode="r+", zarr_format=2)[:, *tile] = values
+        zarr.open_array(path / name, mode="r+", zarr_format=2)[:, *tile] = values
 
 
 def _plan(stack: xr.Dataset, pairs: list[int]) -> Plan:

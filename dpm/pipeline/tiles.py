@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -17,7 +18,8 @@ import xarray as xr
 from xarray.core.indexing import LazilyIndexedArray
 
 from dpm.core.atomic import PathLike
-from dpm.core.errors import DpmError, OutputError
+from dpm.core.errors import OutputError
+from dpm.core.progress import log
 from dpm.core.scheduler import run_tasks
 from dpm.detect import weather
 from dpm.detect.calibration import Calibration
@@ -41,17 +43,7 @@ def scratch_space(parent: PathLike | None) -> Iterator[Location]:
     location = Location.of(parent or tempfile.gettempdir()).within(f".dpm-scratch-{uuid4().hex}")
     location = replace(location, name=f"scratch space in {location.name}")
     try:
-        for array in ("layers", "score", "classes"):
-            location.fs.makedirs(location.path(array), exist_ok=True)
         yield location
-    except OSError as error:
-        if isinstance(error, DpmError):
-            raise
-        raise OutputError(
-            f"Cannot write to {location.name}: {error.strerror or error}. Check free space, or "
-            "name a folder that every worker can reach with --scratch. Earlier outputs are "
-            "unchanged."
-        ) from error
     finally:
         with suppress(OSError):
             location.fs.rm(location.root, recursive=True)
@@ -68,18 +60,20 @@ def score_stack(
 ) -> tuple[xr.Dataset, float]:
     """The map, which lives in ``scratch``, and the scene's mean loss of coherence."""
     grid = Grid.of(stack)
-    tiles = list(windows(grid.shape, chunks.CHUNK))
     budget = _DISTANT_STRIP_VALUES if large_reads else _STRIP_VALUES
-    first = _Forecast(stack["coherence"].variable, method, plan, scratch, budget)
-    sums = weather.no_sums(grid.shape)
-    written = np.zeros((len(method.layers), *chunks.chunk_counts(grid.shape)), bool)
-    for tile, part in zip(tiles, run_tasks(first, tiles, "Forecasting"), strict=True):
-        if part is not None:
-            weather.place(sums, tile, part)
-            written[:, *chunks.chunk_of(tile)] = True
-    stored = ChunkedArray(scratch, "layers", (len(method.layers), *grid.shape), "<f4", written)
-    second = partial(_judge, stored, method, weather.Weather.of(sums), calibration)
-    run_tasks(second, tiles, "Scoring")
+    try:
+        for array in ("layers", "score", "classes"):
+            scratch.fs.makedirs(scratch.path(array), exist_ok=True)
+        stored, sums = _first_pass(
+            _Forecast(stack["coherence"].variable, method, plan, scratch, budget), grid.shape
+        )
+        judge = partial(_judge, stored, method, weather.Weather.of(sums), calibration)
+        run_tasks(judge, windows(grid.shape, chunks.CHUNK), "Scoring")
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write to {scratch.name}: {error.strerror or error}. Check that it has free "
+            "space and that every worker can reach it. Earlier outputs are unchanged."
+        ) from error
 
     layers = xr.Variable(("layer", "y", "x"), LazilyIndexedArray(stored))
     score, classes = (
@@ -91,6 +85,30 @@ def score_stack(
     return result, weather.mean_loss(sums)
 
 
+def _first_pass(forecast: "_Forecast", shape: tuple[int, int]) -> tuple[ChunkedArray, np.ndarray]:
+    """The stored layers, and the scene's weather sums."""
+    tiles, count = list(windows(shape, chunks.CHUNK)), len(forecast.method.layers)
+    sums, written = weather.no_sums(shape), np.zeros((count, *chunks.chunk_counts(shape)), bool)
+    observed = scored = 0
+    for tile, summary in zip(tiles, run_tasks(forecast, tiles, "Forecasting"), strict=True):
+        if summary is not None:
+            weather.place(sums, tile, summary.sums)
+            written[:, *chunks.chunk_of(tile)] = True
+            observed, scored = observed + summary.observed, scored + summary.scored
+    if scored < 0.9 * observed:
+        log.warning(
+            "%.0f%% of the event pair has no earlier coherence, and is left as no data.",
+            100 * (1 - scored / observed),
+        )
+    return ChunkedArray(forecast.scratch, "layers", (count, *shape), "<f4", written), sums
+
+
+class _Summary(NamedTuple):
+    sums: np.ndarray
+    observed: int
+    scored: int
+
+
 @dataclass(frozen=True)
 class _Forecast:
     coherence: xr.Variable
@@ -99,8 +117,8 @@ class _Forecast:
     scratch: Location
     budget: int
 
-    def __call__(self, tile: Window) -> np.ndarray | None:
-        """Store a tile's layers and return its weather sums, unless the event pair misses it."""
+    def __call__(self, tile: Window) -> _Summary | None:
+        """Store a tile's layers and sum them up, unless the event pair misses it."""
         event = read_window(self.coherence, self.plan.pairs[-1:], tile)[0]
         if np.isnan(event).all():
             return None
@@ -123,7 +141,8 @@ class _Forecast:
         for index, values in enumerate(result):
             key = chunks.chunk_key("layers", index, *chunks.chunk_of(tile))
             chunks.write_chunk(self.scratch, key, values, chunks.chunk_shape(shape))
-        return weather.gather(named)
+        observed, scored = (int(np.isfinite(part).sum()) for part in (event, named["z_score"]))
+        return _Summary(weather.gather(named), observed, scored)
 
 
 def _judge(

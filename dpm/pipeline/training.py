@@ -21,7 +21,7 @@ from dpm.stack.store import StackLike, open_stack
 
 LEAST_PAIRS = 3
 _MOST_PAIRS = 240  # the default preset learns nothing more from older ones
-_PATCHES = 160
+_PATCHES = 100
 
 
 def train(

@@ -23,7 +23,7 @@ from dpm.products.kmz import write_kmz
 from dpm.products.report import write_report
 from dpm.sources.discovery import Input
 from dpm.stack.grid import Grid
-from dpm.stack.pairs import EventTime, choose_pairs, parse_event
+from dpm.stack.pairs import EventTime, choose_pairs, require_event
 
 STACK, MODEL, MAP, KMZ, REPORT = (
     "stack.zarr",
@@ -61,12 +61,12 @@ def run(
         k: options.pop(k) for k in inspect.signature(build_stack).parameters & options.keys()
     }
     # Whatever can be refused without the data is refused before minutes are spent on it.
-    if event is None and pair is None:
-        raise InputError("Say when the event happened with --event, or name its pair with --pair.")
-    when: dict[str, Any] = {"event": event and parse_event(event), "pair": pair}
-    preset_settings(preset, resolve_device(device), **options)
-    transform = None if trains else options.get("transform")
-    if not trains:
+    when: dict[str, Any] = {"event": require_event(event, pair), "pair": pair}
+    transform = None if trains else options.pop("transform", None)
+    if trains:
+        preset_settings(preset, resolve_device(device), **options)
+    else:
+        _refuse_training_options(options | {"preset": None if preset == "default" else preset})
         choose_method(method, model, device=device, transform=transform, seed=seed)
 
     with staged_outputs(folder, overwrite=overwrite) as staging, _naming(staging, folder):
@@ -92,7 +92,16 @@ def run(
     # Left by an earlier run, it would pass for part of this one.
     if Grid.of(result).crs is None:
         (folder / KMZ).unlink(missing_ok=True)
+    if model is None and (folder / MODEL).exists():
+        log.warning("%s is from an earlier run, and did not make this map.", folder / MODEL)
     return open_map(folder / MAP)
+
+
+def _refuse_training_options(options: dict[str, Any]) -> None:
+    if given := [name.replace("_", "-") for name, value in options.items() if value is not None]:
+        raise InputError(
+            f"--{given[0]} is for training the GRU, which this run does not do. Leave it out."
+        )
 
 
 @contextmanager

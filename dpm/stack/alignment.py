@@ -94,6 +94,7 @@ def _lattice(grids: list[Grid], crs: CRS | None, resolution: float | None) -> Gr
     """A north-up grid whose pixels, continued in all directions, are the stack's."""
     grids = _most_common(grids, lambda grid: grid.crs)
     grids = _most_common(grids, lambda grid: tuple(f"{size:.5g}" for size in _pixel_size(grid)))
+    grids.sort(key=lambda grid: bool(grid.transform.b))  # a rotated grid is a poor anchor
     first = ~grids[0].transform
 
     def phase(grid: Grid) -> Hashable:

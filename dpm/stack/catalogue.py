@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from affine import Affine
 from rasterio.crs import CRS
@@ -73,11 +72,8 @@ class Catalogue:
         def along_pair(values: list, dtype: Any, **attrs: str) -> xr.Variable:
             return plain_variable(("pair",), np.array(values, dtype), attrs)
 
-        entries, grid = self.entries, self.grid.coords()
-        return {
-            "y": xr.Variable("y", pd.Index(grid["y"])),
-            "x": xr.Variable("x", pd.Index(grid["x"])),
-            "spatial_ref": grid["spatial_ref"],
+        entries = self.entries
+        return self.grid.coords() | {
             "start": along_pair([entry.start.time for entry in entries], "M8[ns]"),
             "end": along_pair([entry.end.time for entry in entries], "M8[ns]"),
             "start_has_time": along_pair([entry.start.has_time for entry in entries], bool),

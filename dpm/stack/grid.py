@@ -48,8 +48,8 @@ class Grid:
         if self.crs is not None:
             attrs["crs_wkt"] = attrs["spatial_ref"] = self.crs.to_wkt()
         return {
-            "y": t.f + t.e * (np.arange(rows) + 0.5),
-            "x": t.c + t.a * (np.arange(columns) + 0.5),
+            "y": plain_variable(("y",), t.f + t.e * (np.arange(rows) + 0.5), {}),
+            "x": plain_variable(("x",), t.c + t.a * (np.arange(columns) + 0.5), {}),
             "spatial_ref": plain_variable((), np.array(0), attrs),
         }
 

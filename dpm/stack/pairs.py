@@ -36,10 +36,7 @@ def choose_pairs(
     stack: xr.Dataset, *, event: EventTime | None = None, pair: str | None = None
 ) -> Selection:
     """The shortest pair that spans ``event``, or the one named, and the pairs before it."""
-    if event is None and pair is None:
-        raise InputError("Say when the event happened with --event, or name its pair with --pair.")
-    spans = pair_spans(stack)
-    moment = None if event is None else parse_event(event)
+    spans, moment = pair_spans(stack), require_event(event, pair)
     index = _spanning(spans, moment) if pair is None else _named(spans, pair, moment)
     if index is None:
         raise InputError(_nothing_spans(spans, moment))
@@ -51,6 +48,13 @@ def choose_pairs(
         )
     history, extra = _before(stack, spans, moment, spans[index][0].day)
     return Selection(index, history, extra, "" if moment is None else str(moment))
+
+
+def require_event(event: EventTime | None, pair: str | None) -> Moment | None:
+    """The event's time, which may be left out only if its pair is named."""
+    if event is None and pair is None:
+        raise InputError("Say when the event happened with --event, or name its pair with --pair.")
+    return None if event is None else parse_event(event)
 
 
 def pre_event_pairs(

@@ -4,6 +4,7 @@ import torch
 
 from dpm.core.errors import InputError
 from dpm.forecast.inference import forecast
+from dpm.forecast.network import Forecaster
 from dpm.forecast.settings import preset_settings
 from dpm.forecast.training import fit_forecaster, unseen_dates
 from tests.forecast.models import every_step, series
@@ -50,6 +51,20 @@ def test_the_seed_alone_decides_the_model(options):
         np.testing.assert_array_equal(weight, again.weights[name])
     assert not np.array_equal(first.weights["dec_mean.weight"], other.weights["dec_mean.weight"])
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_batch_too_large_for_memory_gives_the_same_model_in_parts(monkeypatch):
+    options = {"preset": "paper", "hidden_size": 8, "epochs": 1, "held_out": 0.1}
+    wanted, forward = fit(series(5, 300), **options), Forecaster.forward
+
+    def cramped(self, values, timeline):
+        if values.shape[1] > 40:
+            raise torch.OutOfMemoryError
+        return forward(self, values, timeline)
+
+    monkeypatch.setattr(Forecaster, "forward", cramped)
+    for name, weight in fit(series(5, 300), **options).weights.items():
+        np.testing.assert_allclose(weight, wanted.weights[name], atol=1e-4)
 
 
 def test_only_a_long_history_sets_dates_aside():

@@ -36,7 +36,9 @@ def test_the_score_outranks_its_own_z_and_the_baselines(town, town_model):
     assert min(rivals) > 5 * town["truth"].mean()
 
 
-@pytest.mark.parametrize("options", [{}, {"storm": True}, {"gaps": True}, {"pairs": 10}])
+@pytest.mark.parametrize(
+    "options", [{}, {"storm": True, "pairs": 50}, {"gaps": True}, {"pairs": 10}]
+)
 def test_undamaged_scenes_raise_few_alarms(town_model, options):
     scene = simulate(Scene(**{"size": (192, 192), "pairs": 24, "seed": 5, "damage": 0} | options))
     result = dpm.generate_map(scene, town_model, event=EVENT)
@@ -63,6 +65,26 @@ def test_a_razed_city_stays_flagged(town_model):
     scene = simulate(Scene(size=(192, 192), pairs=24, landscape="city", damage=0.8, seed=2))
     result = dpm.generate_map(scene, town_model, event=EVENT)
     assert (result["score"].values[scene["truth"].values > 0] > 2.33).mean() > 0.6
+
+
+def test_a_foreshock_in_the_history_does_not_hide_the_main_shock(town, town_model):
+    scene, hit = town.copy(deep=True), (town["built"].values > 0) & (town["truth"].values == 0)
+    scene["coherence"].values[-3][hit & (np.arange(200) % 20 < 8)] *= 0.35
+    clean, shaken = (dpm.generate_map(each, town_model, event=EVENT) for each in (town, scene))
+    found = [
+        (each["classes"].values[town["truth"].values > 0] == 3).sum() for each in (clean, shaken)
+    ]
+    assert found[1] > 0.6 * found[0] > 0
+    assert "Set aside" in shaken.attrs["calibration"]
+    assert "Set aside" not in clean.attrs["calibration"]
+
+
+@pytest.mark.parametrize("method", ["gru", "history", "ccd"])
+def test_an_event_pair_beside_its_history_is_refused(town, town_model, method):
+    scene = town.copy(deep=True)
+    scene["coherence"].values[:-1, :, 100:] = scene["coherence"].values[-1, :, :100] = np.nan
+    with pytest.raises(dpm.DpmError, match="cover different ground"):
+        dpm.generate_map(scene, town_model if method == "gru" else None, event=EVENT, method=method)
 
 
 def test_total_destruction_never_reads_as_no_change(town, town_model):

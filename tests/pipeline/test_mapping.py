@@ -132,6 +132,7 @@ def test_a_pixels_series_ends_in_the_maps_values(out):
         (("--event", EVENT, "--device", "cuda:99"), "no cuda:99 device"),
         (("--event", EVENT, "--model", "nowhere.safetensors"), "nowhere.safetensors"),
         (("--event", EVENT, "--epochs", "0"), "epochs"),
+        (("--event", EVENT, "--method", "ccd", "--preset", "paper"), "--preset is for training"),
     ],
 )
 def test_a_mistake_is_explained_and_leaves_nothing(rasters, tmp_path, arguments, message):
@@ -146,6 +147,14 @@ def test_nothing_is_replaced_unasked_or_by_a_failed_run(out, rasters, tmp_path):
     assert "--overwrite" in fails(*mapping(folder, "--event", EVENT, "-o", folder / "dpm.tif"))
     fails("run", rasters, "--event", "2030-01-01", "-o", folder, "--overwrite")
     assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before
+
+
+def test_no_output_can_replace_the_stack(out, tmp_path):
+    stack = shutil.copytree(out, tmp_path / "out") / "stack.zarr"
+    common = ("--event", EVENT, "--overwrite")
+    fails(*mapping(stack.parent, *common, "-o", tmp_path / "a.tif", "--series", stack))
+    fails("train", stack, *common, "-o", stack, "--pixels", 100)
+    assert dpm.open_stack(stack).equals(dpm.open_stack(out / "stack.zarr"))
 
 
 def test_a_cpu_map_loads_no_torch_and_opens_no_cluster(out, tmp_path):

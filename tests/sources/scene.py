@@ -57,7 +57,7 @@ def moved(place, columns=0, rows=0, scale=1):
 
 def centres(place, shape=SHAPE):
     coords = Grid(shape, place["transform"], None).coords()
-    return coords["x"], coords["y"]
+    return coords["x"].values, coords["y"].values
 
 
 def days_of(stack):
