@@ -1,0 +1,80 @@
+"""The manual's examples and the recipes run as written."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dpm
+from tests.commands import succeeds
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """What the README's first command leaves, on which the other pages build."""
+    folder = tmp_path_factory.mktemp("manual") / "out"
+    dpm.run(ROOT / "sample_data" / "coherence", folder, event="2024-09-01")
+    return folder
+
+
+def examples(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_examples_run(page, first_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "sample_data", "sample_data")
+    if not re.search(r"^dpm run .* -o out$", page.read_text(), re.MULTILINE):
+        shutil.copytree(first_run, "out")
+    names = {}
+    for language, code in examples(page):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in filter(str.strip, code.replace("\\\n", " ").splitlines()):
+            program, *arguments = shlex.split(line, comments=True)
+            assert program == "dpm"
+            succeeds(*arguments)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "least_pr_auc"),
+    [
+        ("one_event.py", 0.7),
+        ("monitoring.sh", 0.7),
+        ("cluster.py", 0.7),
+        ("vae.py", 0.4),
+        ("paper.py --epochs 1 --pixels 1000 --aoi 31.87,38.79,31.92,38.82", 0),
+    ],
+)
+def test_recipes_map_the_sample(recipe, least_pr_auc, tmp_path):
+    script, *arguments = recipe.split()
+    runner = "bash" if script.endswith(".sh") else sys.executable
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(
+        [runner, ROOT / "workflows" / script, *arguments],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        check=True,
+    )
+    (result,) = tmp_path.glob("out/*/dpm.tif")
+    assert dpm.evaluate_map(result, ROOT / "sample_data" / "truth.tif").pr_auc > least_pr_auc
