@@ -9,7 +9,10 @@ from s3fs import S3FileSystem
 
 from dpm.core.errors import InputError, OutputError, OutputExistsError
 from dpm.pipeline.build import build_stack
+from dpm.products.geotiff import open_map
+from dpm.simulate import Scene, write_scene
 from dpm.stack.store import open_stack
+from tests.commands import succeeds
 from tests.sources import layouts
 from tests.sources.scene import PAIRS, TRUTH, UTM, assert_scene, clean, dpm, stamp, write
 
@@ -49,6 +52,31 @@ def test_build_append_and_replace_on_s3(s3, tmp_path):
     s3.rm("stacks/life.zarr/coherence/1.0.0")
     with pytest.raises(InputError, match=r"life\.zarr is damaged.*missing"):
         open_stack(url).load()
+
+
+def test_a_map_made_through_s3_equals_a_local_one(s3, tmp_path, monkeypatch):
+    rasters = write_scene(Scene(size=(40, 50), pairs=6, seed=1), tmp_path / "scene")
+    event, url, model = (
+        ("--event", "2024-09-01"),
+        "s3://stacks/town.zarr",
+        tmp_path / "m.safetensors",
+    )
+    succeeds("run", rasters, *event, "--pixels", 1000, "-o", tmp_path / "local")
+    build_stack(rasters, url)
+    succeeds("train", url, *event, "--pixels", 1000, "-o", model)
+
+    written, pipe_file = [], s3.pipe_file
+
+    def record(path, *arguments, **options):
+        written.append(path)
+        return pipe_file(path, *arguments, **options)
+
+    monkeypatch.setattr(s3, "pipe_file", record)
+    outputs = ("--scratch", "s3://stacks/scratch", "-o", tmp_path / "dpm.tif")
+    succeeds("generate-map", url, "--model", model, *event, *outputs)
+    xr.testing.assert_allclose(open_map(tmp_path / "dpm.tif"), open_map(tmp_path / "local/dpm.tif"))
+    assert any("stacks/scratch/" in path for path in written)
+    assert not s3.find("stacks/scratch")
 
 
 def test_a_replacement_cut_short_on_s3_leaves_a_whole_stack(s3, tmp_path, monkeypatch):
