@@ -20,6 +20,7 @@ from dpm.forecast.transforms import transform
 _WINDOW = 60  # pairs in a training step, which bounds the time whatever the history's length
 _FEW_DATES = 12
 _SMALL = 32
+_MOST_HISTORIES = 4
 _HOLES = 0.03
 _HELD_OUT_BATCH = 2048
 
@@ -106,6 +107,11 @@ class _Lessons:
             return self._losses(self.values[:, pixels], self.days, self.dates)[0].sum() / len(
                 pixels
             )
+        # Short histories are cheap, and several to a step keep one date from steering it.
+        parts = pixels.chunk(int(np.clip(_WINDOW // len(self.days), 1, _MOST_HISTORIES)))
+        return torch.stack([self._varied_loss(part) for part in parts]).mean()
+
+    def _varied_loss(self, pixels: Tensor) -> Tensor:
         pairs, dates = self._varied_history()
         values = self.values[:, pixels][pairs]
         values = values.masked_fill(torch.rand_like(values) < _HOLES, torch.nan)

@@ -20,9 +20,10 @@ from dpm.stack.pairs import pair_label
 from dpm.stack.sampling import read_patches, sample_windows
 
 _AREA_SHARE = 1 / 32
-_LEAST_JUDGED = 300  # cells times pairs: over a million pixels, enough to place one in 10,000
+# The next three count cells times pairs.
+_LEAST_READ = 1500  # a short history has few dates to rehearse, so it gets more ground
+_MOST_READ = 12_000  # 200 MB
 _MOST_JUDGED = 1500
-_MOST_READ = 12_000  # cells times pairs: 200 MB
 _LEAST_CELLS = 6
 _TUNING_CELLS = 100
 
@@ -104,7 +105,7 @@ def _forecast_sample(
 def _cell_count(shape: tuple[int, int], method: Method, plan: Plan) -> int:
     wanted = _AREA_SHARE * shape[0] * shape[1] / CELL**2
     if not isinstance(method, Published):  # whose network is too slow to run twice over a town
-        wanted = max(wanted, _LEAST_JUDGED / len(plan.trials))
+        wanted = max(wanted, _LEAST_READ / len(plan.pairs))
     most = min(_MOST_JUDGED / len(plan.trials), _MOST_READ / len(plan.pairs))
     return max(round(min(wanted, most)), _LEAST_CELLS)
 
