@@ -117,8 +117,11 @@ def _layers(source: Path) -> Iterator[_Layer]:
         files = [
             file for suffix in _SUFFIXES for file in sorted(source.rglob(f"[!.]*{suffix}"), key=str)
         ]
-        layers = [layer for file in files for layer in _layers(file)]
-        yield from reversed({layer.name.lower(): layer for layer in reversed(layers)}.values())
+        formats: dict[tuple[Path, str], str] = {}
+        for layer in (layer for file in files for layer in _layers(file)):
+            key, suffix = (layer.path.parent, layer.name.lower()), layer.path.suffix
+            if formats.setdefault(key, suffix) == suffix:
+                yield layer
     else:
         try:
             names = [name for name, kind in pyogrio.list_layers(source) if kind]
@@ -167,16 +170,17 @@ def _graded(layers: list[_Layer], field: str | None, path: Path) -> list[_Layer]
 
 def _areas(layers: list[_Layer], kind: re.Pattern, graded: list[_Layer]) -> gpd.GeoSeries:
     """Polygons of the layers whose names, up to ``kind``, begin a graded layer's name."""
-    found = {
-        layer.name: layer
-        for layer in layers
+    found = [
+        layer
+        for layer in dict.fromkeys(layers)
         if (match := kind.search(layer.name))
         and any(each.name.startswith(layer.name[: match.start()]) for each in graded)
-    }
+    ]
     if not found:
         return gpd.GeoSeries([], crs=4326)
-    log.info("%s ground: %s.", "Assessed" if kind is _ASSESSED else "Skipped", ", ".join(found))
-    return pd.concat([layer.read().geometry for layer in found.values()], ignore_index=True)
+    names = ", ".join(dict.fromkeys(layer.name for layer in found))
+    log.info("%s ground: %s.", "Assessed" if kind is _ASSESSED else "Skipped", names)
+    return pd.concat([layer.read().geometry for layer in found], ignore_index=True)
 
 
 def _grade_columns(columns: tuple[str, ...], field: str | None) -> list[str]:

@@ -12,6 +12,7 @@ from dpm.detect.classes import DamageClass
 from dpm.products import ground, tags
 from dpm.products.palette import colour_table, indexed_png
 from dpm.stack.grid import Grid
+from dpm.stack.placement import unwrapped
 
 # Warm, so that neither end can be taken for the grey of "cannot tell".
 BACKDROP = ((244, 246, 234), (212, 202, 178))
@@ -85,7 +86,7 @@ class MapFigure:
 
 
 def degrees(value: float, sides: str, decimals: int) -> str:
-    value = round(float(ground.wrap(value)), 9)
+    value = round(float(unwrapped(value)), 9)
     return f"{abs(value):.{max(decimals, 0)}f}°" + (f" {sides[value < 0]}" if value else "")
 
 

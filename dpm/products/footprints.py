@@ -1,6 +1,8 @@
 """Reading footprints and zones with every row and attribute as it was saved."""
 
 import gzip
+import re
+import shutil
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,6 +34,10 @@ _CSV_OPTIONS = {
     "MAX_LINE_SIZE": "-1",
 }
 _CSV_POINTS = {"X_POSSIBLE_NAMES": "longitude,lon,lng", "Y_POSSIBLE_NAMES": "latitude,lat"}
+_CSV_HEADER = re.compile(
+    rb'(?im)^(?:\xef\xbb\xbf|.*[,;\t|])?"?(?:geometry|geom|wkt|latitude|lat)"?(?:[,;\t|\r]|$)'
+)
+_TITLE_BYTES = 1 << 14
 
 
 def read_features(path: PathLike, *, layer: str | None = None) -> gpd.GeoDataFrame:
@@ -51,8 +57,8 @@ def read_features(path: PathLike, *, layer: str | None = None) -> gpd.GeoDataFra
         ) from error
     if not isinstance(features, gpd.GeoDataFrame) or not _has_shapes(features):
         raise InputError(
-            f"{path} holds no geometry. Check that it is the right file. A CSV's first line must "
-            "name its columns, among them geometry (as WKT), or longitude and latitude."
+            f"{path} holds no geometry. Check that it is the right file. A CSV needs a header "
+            "row that names its columns, among them geometry (as WKT), or longitude and latitude."
         )
     if (blank := np.flatnonzero(features.geometry.isna() | features.geometry.is_empty)).size:
         log.warning(
@@ -98,8 +104,15 @@ def _gunzip(path: Path, target: Path) -> Path:
 
 def _read_csv(path: Path) -> pd.DataFrame:
     with path.open("rb") as file:
-        if file.read(1) == b"{":  # Microsoft's files are GeoJSON, whatever their name says
+        head = file.read(_TITLE_BYTES)
+        if head.startswith(b"{"):  # Microsoft's files are GeoJSON, whatever their name says
             return _read_lines(path)
+        if (header := _CSV_HEADER.search(head)) and header.start():  # GDAL cannot skip a title
+            file.seek(header.start())
+            with TemporaryDirectory() as folder:
+                with (untitled := Path(folder, path.name)).open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+                return _read_csv(untitled)
     features = _read_layer(path, **_CSV_OPTIONS)
     return features if _has_shapes(features) else _read_layer(path, **_CSV_POINTS)
 

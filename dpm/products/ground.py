@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 from pyproj import Geod, Transformer
 from rasterio.crs import CRS
 from rasterio.enums import Resampling
-from rasterio.warp import reproject
 
 from dpm.detect.classes import DamageClass
 from dpm.sources.layers import LONLAT
 from dpm.stack.grid import Grid, Window
-from dpm.stack.placement import Placement, crop, window_under
+from dpm.stack.placement import Placement, crop, unwrapped, warped, window_under
 
 _EARTH = Geod(ellps="WGS84")
 
@@ -33,20 +32,13 @@ def convert(x: ArrayLike, y: ArrayLike, source: CRS, target: CRS) -> tuple[np.nd
     return np.asarray(x), np.asarray(y)
 
 
-def wrap(longitude: ArrayLike, around: float = 0) -> np.ndarray:
-    """The same meridian, written within 180° of ``around``."""
-    longitude = np.asarray(longitude)
-    with np.errstate(invalid="ignore"):
-        return longitude - 360 * np.round((longitude - around) / 360)
-
-
 def to_lonlat(grid: Grid, column: ArrayLike, row: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Longitude and latitude. Longitudes run on past 180° where the grid crosses it."""
     t, (rows, columns) = grid.transform, grid.shape
     middle, _ = convert(t.c + t.a * columns / 2, t.f + t.e * rows / 2, grid.crs, LONLAT)
     x, y = t.c + t.a * np.asarray(column), t.f + t.e * np.asarray(row)
     lon, lat = convert(x, y, grid.crs, LONLAT)
-    return wrap(lon, float(wrap(middle))), lat
+    return unwrapped(lon, float(unwrapped(middle))), lat
 
 
 def to_pixels(grid: Grid, x: ArrayLike, y: ArrayLike, crs: CRS) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +46,7 @@ def to_pixels(grid: Grid, x: ArrayLike, y: ArrayLike, crs: CRS) -> tuple[np.ndar
     t = grid.transform
     x, y = convert(x, y, crs, grid.crs)
     if grid.crs is not None and grid.crs.is_geographic:
-        x = wrap(x, t.c + t.a * grid.shape[1] / 2)
+        x = unwrapped(x, t.c + t.a * grid.shape[1] / 2)
     return (x - t.c) / t.a, (y - t.f) / t.e
 
 
@@ -119,20 +111,7 @@ def warp(
 ) -> np.ndarray:
     """Classes if uint8, else floats with NaN for no data."""
     source = Placement(source, target).source  # on the target's side of 180°
-    nodata = _no_data(values.dtype).item()
-    result = np.empty(target.shape, values.dtype)
-    reproject(
-        np.pad(values, 1, constant_values=nodata),  # GDAL skips a source one pixel wide
-        result,
-        src_transform=source.transform @ Affine.translation(-1, -1),
-        src_crs=source.crs,
-        src_nodata=nodata,
-        dst_transform=target.transform,
-        dst_crs=target.crs,
-        dst_nodata=nodata,
-        resampling=method,
-    )
-    return result
+    return warped(values, source, target, method, nodata=_no_data(values.dtype).item())
 
 
 def _no_data(dtype: np.dtype) -> np.ndarray:

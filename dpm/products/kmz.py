@@ -22,7 +22,7 @@ from dpm.products.overviews import View, coarser_window
 from dpm.products.palette import CLASS_COLOURS, FLAGGED, colour_table, indexed_png, legend_label
 from dpm.products.wording import CAVEAT, printable
 from dpm.stack.grid import Grid, Window, windows
-from dpm.stack.placement import crop
+from dpm.stack.placement import crop, unwrapped
 
 TILE = 2048  # every graphics card takes a texture of this size
 _SHOWN_FROM = TILE * 3 // 8  # screen pixels across a tile when it takes over from its parent
@@ -137,7 +137,7 @@ def _add_overlay(folder: Element, name: str, tile: Grid, level: int, top_level: 
 
 def _box(tile: Grid) -> dict[str, float]:
     west, south, east, north = tile.bounds
-    turn = float(ground.wrap(west)) - west
+    turn = float(unwrapped(west)) - west
     return {"north": north, "south": max(south, -90), "east": east + turn, "west": west + turn}
 
 
@@ -154,7 +154,7 @@ def _add_outline(document: Element, classes: np.ndarray, grid: Grid) -> None:
         for ring in polygon["coordinates"]:
             corners = np.minimum(np.array(ring) * step, classes.shape[::-1])
             lon, lat = ground.to_lonlat(grid, *corners.T)
-            points = (f"{x:.6f},{y:.6f}" for x, y in zip(ground.wrap(lon), lat, strict=True))
+            points = (f"{x:.6f},{y:.6f}" for x, y in zip(unwrapped(lon), lat, strict=True))
             _add(lines, "LineString", tessellate=1, coordinates=" ".join(points))
 
 

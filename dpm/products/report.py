@@ -18,7 +18,7 @@ from dpm.products.palette import CLASS_COLOURS, FLAGGED, hex_colour
 from dpm.products.survey import Cluster, Survey, read_window, survey
 from dpm.products.wording import printable
 from dpm.stack.grid import Grid, Window
-from dpm.stack.placement import crop, whole
+from dpm.stack.placement import crop, unwrapped, whole
 
 CLOSE_UPS = 3
 _MAP_BOX, _CLOSE_UP_BOX = (810, 740), (270, 270)
@@ -142,7 +142,7 @@ def _located(grid: Grid, cluster: Cluster) -> dict[str, Any]:
     if grid.crs is None:
         return vars(cluster) | {"where": f"{cluster.row}, {cluster.column}"}
     lon, lat = ground.to_lonlat(grid, cluster.column + 0.5, cluster.row + 0.5)
-    return vars(cluster) | {"where": f"{lat:.4f}, {ground.wrap(lon):.4f}"}
+    return vars(cluster) | {"where": f"{lat:.4f}, {unwrapped(lon):.4f}"}
 
 
 def _close_up(dataset: xr.Dataset, cluster: Cluster) -> dict[str, Any]:

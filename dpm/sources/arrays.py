@@ -12,6 +12,7 @@ from rasterio.crs import CRS
 
 from dpm.sources.layers import Header, Layer, OpenFiles, Window
 
+MAX_CUBE_PAIRS = 100_000
 MAX_DEPTH = 64  # pairs read together
 _MAX_BLOCK = 20_000_000  # values held for them
 

@@ -11,6 +11,7 @@ from rasterio.crs import CRS
 
 from dpm.core.errors import InputError
 from dpm.sources.arrays import (
+    MAX_CUBE_PAIRS,
     MAX_DEPTH,
     ArrayLayer,
     XarrayCube,
@@ -25,7 +26,6 @@ from dpm.sources.records import NOT_COHERENCE, Found, Lookup, Pair, Search, Trai
 _Y, _X = ("y", "lat", "latitude", "northing"), ("x", "lon", "longitude", "easting")
 _DATE_NAMES = (("start", "end"), ("ref", "rep"), ("reference", "secondary"), ("date1", "date2"))
 _BASELINE_NAMES = ("perpendicular_baseline", "bperp", "baseline")
-_MAX_PAIRS = 100_000
 
 
 def read(path: Path, search: Search) -> Found | None:
@@ -109,7 +109,7 @@ def _pairs(data: xr.Dataset, array: xr.DataArray, path: Path | None, name: str) 
     layer = layer_of(data, array, path, name)
     assert isinstance(layer.cube, XarrayCube)
     dim = layer.cube.dims[0]
-    if array.sizes[dim] > _MAX_PAIRS:
+    if array.sizes[dim] > MAX_CUBE_PAIRS:
         raise ValueError(f"its dimension {dim} has {array.sizes[dim]:,} entries")
     along = {str(key).lower(): v.values for key, v in data.variables.items() if v.dims == (dim,)}
     dates = _dates(along)

@@ -12,6 +12,7 @@ from pathlib import Path
 import rasterio
 import xarray as xr
 
+from dpm.core.atomic import PathLike
 from dpm.core.errors import InputError
 from dpm.sources import (
     aria,
@@ -30,7 +31,7 @@ from dpm.sources import (
 from dpm.sources.layers import Layer, raster_bands, reading
 from dpm.sources.records import Found, LeftOut, Pair, Search, left_out
 
-Input = str | os.PathLike[str] | xr.Dataset | xr.DataArray
+Input = PathLike | xr.Dataset | xr.DataArray
 
 # Each is asked in turn about a file, and answers None unless it recognises it.
 SOURCES: tuple[Callable[[Path, Search], Found | None], ...] = (
@@ -143,7 +144,7 @@ def _placed_like(pair: Pair, like: Layer) -> Pair:
     return replace(pair, layer=placed(pair.layer), masks=masks, lookup=None)
 
 
-def _expand(item: str | os.PathLike[str]) -> list[Path]:
+def _expand(item: PathLike) -> list[Path]:
     text = os.path.expanduser(item)
     if "://" in text:
         raise InputError(f"{text} is a URL, and inputs are read from disk. Download it first.")

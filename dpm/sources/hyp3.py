@@ -23,9 +23,10 @@ from dpm.sources.sidecars import check_text_size, direction_of, fields, names_in
 
 _PRODUCT = re.compile(
     r"""(?P<name>S1(?:
-        (?P<platform>[A-D])[A-D]_\d{8}T\d{6}_\d{8}T\d{6}_(?P<gamma>[HV]{2})\w\d{3,4}_INT\d+_G_\w{3}
+        (?P<platform>[A-D])[A-D]_\d{8}T\d{6}_\d{8}T\d{6}_(?P<gamma>[HV]{2})\w\d{3,4}
+          _(?P<gamma_looks>INT\d+)_G_\w{3}
         | (?:_(?P<burst>\d{6})_IW\d|[A-D]?_(?P<track>\d{3})_[\w-]+?)
-          _\d{8}_\d{8}_(?P<isce>[HV]{2})_INT\d+
+          _\d{8}_\d{8}_(?P<isce>[HV]{2})_(?P<isce_looks>INT\d+)
     )_[0-9A-Z]{4})(?P<layer>.*)""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -103,7 +104,8 @@ def _pair(
     spellings = product["layer"].lower().replace("_corr", "_water_mask"), "_water_mask.tif"
     water = [names[key] for end_ in spellings if (key := product["name"].lower() + end_) in names]
     masks = tuple(ProducerMask(layer(name)) for name in water[:1] if search.masks)
-    return Pair(start, end, layer(product[0]), "HyP3", traits, number(notes.get("baseline")), masks)
+    baseline, looks = number(notes.get("baseline")), product["gamma_looks"] or product["isce_looks"]
+    return Pair(start, end, layer(product[0]), "HyP3", traits, baseline, masks, looks=looks.upper())
 
 
 def _track(product: re.Match[str], orbit: float | None) -> str | int | None:

@@ -7,8 +7,8 @@ from unicodedata import normalize
 
 from dpm.core.errors import InputError
 from dpm.sources.layers import RasterLayer, raster_bands
-from dpm.sources.rasters import coherence_band
-from dpm.sources.records import HELD, Found, LeftOut, Pair, Search, Traits
+from dpm.sources.rasters import coherence_band, traits_in
+from dpm.sources.records import HELD, UNFILTERED, Found, LeftOut, Pair, Search, Traits
 from dpm.sources.sidecars import number
 from dpm.sources.tables import DELIMITERS, Cell, parse_dates, read_table_text, rows_of
 
@@ -23,6 +23,7 @@ _COLUMNS = {
     "track": "track",
     "direction": "direction",
     "polarisation": "polari[sz]ation",
+    "estimator": "estimator",
 }
 
 Row = tuple[int, dict[str, str]]
@@ -46,29 +47,33 @@ def read(path: Path, search: Search) -> Found | None:
         raise InputError(f"{path} has no header row with the columns path, start and end. Add one.")
     cells = [Cell(line, row.get(key, "")) for line, row in rows for key in ("start", "end")]
     moments = parse_dates(cells, path)
+    files = [_file(path.parent, row.get("path", "")) for _, row in rows]
+    traits = _traits(files, rows)
     found: Found = []
-    for (line, row), start, end in zip(rows, moments[::2], moments[1::2], strict=True):
+    for (line, row), file, own, start, end in zip(
+        rows, files, traits, moments[::2], moments[1::2], strict=True
+    ):
         where = f"{path}, line {line}"
         if start.day == end.day:
             raise InputError(f"{where}: start and end are both {start.day}. Give two dates.")
-        file = _file(path.parent, row.get("path", ""))
         if search.holds((start, end)):
             found.append(LeftOut(str(file), HELD))
             continue
-        traits = Traits.of(row.get("track"), row.get("direction"), row.get("polarisation"))
         baseline = number(row.get("baseline", "").replace(",", ".").replace("−", "-"))
-        found.append(
-            Pair(
-                start,
-                end,
-                _layer(file, row.get("band", ""), where, search),
-                "manifest",
-                traits,
-                baseline,
-            )
-        )
+        layer = _layer(file, row.get("band", ""), where, search)
+        found.append(Pair(start, end, layer, "manifest", own, baseline))
     _refuse_repeats(found, path)
     return found
+
+
+def _traits(files: list[Path], rows: list[Row]) -> list[Traits]:
+    """What the columns say of each file, or else its name."""
+    named = [traits_in(file) for file in files]
+    # A name without "filt" means unfiltered only beside one that has it.
+    if all(traits.estimator == UNFILTERED for traits in named):
+        named = [traits._replace(estimator=None) for traits in named]
+    stated = (Traits.of(*(row.get(key) for key in Traits._fields)) for _, row in rows)
+    return [own._replace(**given.known()) for own, given in zip(named, stated, strict=True)]
 
 
 def _rows(text: str, path: Path) -> list[Row] | None:

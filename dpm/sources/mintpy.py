@@ -7,8 +7,8 @@ from affine import Affine
 from rasterio.crs import CRS
 
 from dpm.core.progress import log
-from dpm.sources.arrays import MAX_DEPTH, ArrayLayer, hdf5_layer, open_hdf5, text_of
-from dpm.sources.dates import moments_in
+from dpm.sources.arrays import MAX_CUBE_PAIRS, MAX_DEPTH, ArrayLayer, hdf5_layer, open_hdf5, text_of
+from dpm.sources.dates import label, moments_in
 from dpm.sources.layers import LONLAT, Header, reading
 from dpm.sources.records import (
     Found,
@@ -24,7 +24,6 @@ from dpm.sources.records import (
 from dpm.sources.sidecars import nearby, number
 
 _MASKS = (("waterMask", is_positive), ("shadowMask", is_zero))
-_MAX_PAIRS = 100_000
 
 
 def read(path: Path, search: Search) -> Found | None:
@@ -40,7 +39,7 @@ def read(path: Path, search: Search) -> Found | None:
         }
         coherence = file["coherence"]
         count = len(coherence)
-        if coherence.ndim != 3 or file["date"].shape != (count, 2) or count > _MAX_PAIRS:
+        if coherence.ndim != 3 or file["date"].shape != (count, 2) or count > MAX_CUBE_PAIRS:
             raise ValueError("its dates do not match its coherence")
         layer = hdf5_layer(path, coherence, *_georeferencing(attrs))
         depth = min(MAX_DEPTH, coherence.chunks[0]) if coherence.chunks else 1
@@ -55,7 +54,7 @@ def read(path: Path, search: Search) -> Found | None:
         if len(days) != 2:
             raise ValueError(f"row {index} of its dates is not two dates")
         start, end = (moment.at(number(attrs.get("CENTER_LINE_UTC"))) for moment in days)
-        name = f"{path}[{start.day:%Y%m%d}_{end.day:%Y%m%d}]"
+        name = f"{path}[{label(start.day, end.day)}]"
         own = replace(layer, name=name, index=index, depth=depth)
         pair = Pair(start, end, own, "MintPy", traits, baseline, masks, lookup)
         found.append(pair if keep else LeftOut(name, "dropped from the network in MintPy"))

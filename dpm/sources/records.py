@@ -40,7 +40,7 @@ class Traits(NamedTuple):
             str(int(track)) if track.isdecimal() else track or None,
             {"a": "ascending", "d": "descending"}.get(str(direction or "").strip().lower()[:1]),
             str(polarisation or "").strip().upper() or None,
-            estimator or None,
+            str(estimator or "").strip().lower() or None,
         )
 
     def known(self) -> dict[str, str]:
@@ -81,6 +81,7 @@ class Pair:
     baseline: float | None = None
     masks: tuple[ProducerMask, ...] = ()
     lookup: Lookup | None = None
+    looks: str | None = None  # as file names spell them
 
     def __post_init__(self) -> None:
         if self.start.day == self.end.day:

@@ -1,32 +1,35 @@
-"""``--aoi``: a box of longitude and latitude, or the extent of a vector file."""
+"""``--aoi``: a box of longitude and latitude, or the area that a vector file outlines."""
 
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from rasterio.crs import CRS
 
+from dpm.core.atomic import PathLike
 from dpm.core.errors import InputError
 from dpm.sources.layers import LONLAT, usual_crs
+from dpm.stack.masks import PolygonMask, polygons_of
 from dpm.stack.placement import Bounds, beside, convert
 from dpm.stack.vectors import read_vectors
 
-AreaLike = str | os.PathLike[str] | Sequence[float]
+AreaLike = PathLike | Sequence[float]
 
 
 @dataclass(frozen=True)
 class Area:
-    """A box in ``crs``. Across 180°, east exceeds 180."""
+    """A box in ``crs``, less what lies outside ``outline``. Across 180°, east exceeds 180."""
 
     bounds: Bounds
     crs: CRS | None = LONLAT
+    outline: PolygonMask | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, aoi: AreaLike) -> "Area":
         if isinstance(aoi, str | os.PathLike) and os.path.exists(os.path.expanduser(aoi)):
-            return _extent_of_file(aoi)
+            return _area_of_file(aoi)
         text = str(aoi) if isinstance(aoi, str | os.PathLike) else ",".join(map(str, aoi))
         try:
             parts = re.split(r"[,;/\s]+", text.replace("−", "-").strip("[]() "))
@@ -67,14 +70,17 @@ def describe(bounds: Bounds) -> str:
     return ",".join(f"{value:.4f}".rstrip("0").rstrip(".") for value in bounds)
 
 
-def _extent_of_file(path: str | os.PathLike[str]) -> Area:
+def _area_of_file(path: PathLike) -> Area:
     shapes = read_vectors(path).geometry
-    if shapes.crs.is_projected:
-        west, south, east, north = shapes.total_bounds.tolist()
-        return Area((west, south, east, north), usual_crs(CRS.from_user_input(shapes.crs)))
-    xs, ys = shapes.to_crs(4326).get_coordinates().to_numpy().T
-    if np.ptp(xs) > 180 and np.ptp(xs % 360) < 90 and (np.abs(xs) != 180).any():
-        xs = xs % 360
-    if not (np.ptp(xs) and np.ptp(ys)):
+    if shapes.crs.is_geographic:
+        shapes = shapes.to_crs(4326)
+        xs = shapes.get_coordinates()["x"].to_numpy()
+        if np.ptp(xs) > 180 and np.ptp(xs % 360) < 90 and (np.abs(xs) != 180).any():
+            shapes = shapes.transform(lambda xy: np.column_stack([xy[:, 0] % 360, xy[:, 1]]))
+    west, south, east, north = shapes.total_bounds.tolist()
+    if west == east or south == north:
         raise InputError(f"{path} encloses no area. Give --aoi a polygon or a box.")
-    return Area((float(xs.min()), float(ys.min()), float(xs.max()), float(ys.max())))
+    outline = None
+    if shapes.geom_type.str.endswith("Polygon").all():  # points and lines give only an extent
+        outline = PolygonMask(str(path), polygons_of(shapes), touched=True)
+    return Area((west, south, east, north), usual_crs(CRS.from_user_input(shapes.crs)), outline)

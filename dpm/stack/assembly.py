@@ -19,6 +19,7 @@ from dpm.stack.catalogue import MAX_PAIRS, PLANES, Catalogue, Entry
 from dpm.stack.chunks import ChunkedArray, Location, chunk_counts
 from dpm.stack.filling import Measures, Step, Target, fill
 from dpm.stack.grid import Grid
+from dpm.stack.groups import common_looks
 from dpm.stack.masks import open_mask
 from dpm.stack.placement import Placement, bounds_in, grid_of
 from dpm.stack.planes import Planes, check_radar_shape, check_stored_geometry, radar_grid
@@ -88,14 +89,15 @@ def create_stack(location: Location, batch: Batch, recipe: Recipe, *, overwrite:
     # A mask that every pair has is read once rather than once for each.
     shared = tuple(mask for mask in pairs[0].masks if all(mask in pair.masks for pair in pairs))
     pairs = [replace(pair, masks=tuple(m for m in pair.masks if m not in shared)) for pair in pairs]
-    planes = Planes(grid, lookup, shared, open_mask(recipe.mask) if recipe.mask else None)
+    outline = recipe.aoi.outline if recipe.aoi else None
+    mask = open_mask(recipe.mask) if recipe.mask else None
+    planes = Planes(grid, lookup, shared, tuple(each for each in (outline, mask) if each))
     settings = recipe.settings() | {"source_shape": pairs[0].layer.header.shape}
     empty = Catalogue(grid, uuid4().hex, planes=planes.names, settings=settings)
     with writing.new_store(location, ("coherence", *planes.names), overwrite=overwrite) as staging:
-        masks = " and ".join(
-            filter(None, [str(recipe.mask or ""), *(m.layer.name for m in shared)])
-        )
         if planes.write(staging) == 0:
+            names = recipe.mask, outline and outline.name, *(m.layer.name for m in shared)
+            masks = " and ".join(str(name) for name in names if name)
             raise InputError(
                 f"No pixel of this area is left by the mask {masks}. Check --mask and --aoi"
                 f"{', or pass --no-producer-masks' if shared else ''}."
@@ -104,10 +106,9 @@ def create_stack(location: Location, batch: Batch, recipe: Recipe, *, overwrite:
         if not any(entry.valid_pixels for entry in outcome.catalogue.entries):
             raise InputError(
                 f"No pair has a valid pixel in this area: {pairs[0].layer.name} and the other "
-                "inputs "
-                "hold only zeros, nodata or masked ground there. Check the files, --aoi and --mask."
+                "inputs hold only zeros, nodata or masked ground there. Check the files, --aoi "
+                "and --mask."
             )
-        _refuse_percentages(outcome)
         writing.write_catalogue(staging, outcome.catalogue)
     return outcome
 
@@ -130,12 +131,13 @@ def append_pairs(location: Location, old: Catalogue, batch: Batch, recipe: Recip
     return outcome
 
 
-def _refuse_percentages(outcome: Outcome) -> None:
+def _refuse_percentages(added: list[tuple[Step, Measures]]) -> None:
     """Coherence in 255ths passes 100 somewhere in any real scene, and percentages never do."""
-    tops = [tally.top_byte for _, measures in outcome.added for tally in measures.tallies]
-    pixels = sum(measures.valid_pixels for _, measures in outcome.added)
-    if 0 < max(tops) <= 100 and pixels > 10_000:
-        step = next(step for step, found in outcome.added if any(t.top_byte for t in found.tallies))
+    added = [item for item in added if item[0].pieces[0].producer != "LiCSAR"]  # always 255ths
+    tops = [tally.top_byte for _, measures in added for tally in measures.tallies]
+    pixels = sum(measures.valid_pixels for _, measures in added)
+    if 0 < max(tops, default=0) <= 100 and pixels > 10_000:
+        step = next(step for step, found in added if any(t.top_byte for t in found.tallies))
         raise InputError(
             f"No value in {step.pieces[0].layer.name} or the other 8-bit inputs exceeds 100, "
             "so they may be percentages. Say which with --full-scale 100 or --full-scale 255."
@@ -184,6 +186,8 @@ def _add(
     staging: Location, planes: Location, old: Catalogue, batch: Batch, recipe: Recipe
 ) -> Outcome:
     """Write the batch's chunks to ``staging``, at the slots they take among the old pairs."""
+    if looks := common_looks(batch.pairs, old.settings.get("looks")):
+        old = replace(old, settings=old.settings | {"looks": looks})
     pieces = defaultdict(list)
     for pair in batch.pairs:
         pieces[pair.days[::-1]].append(pair)
@@ -206,6 +210,8 @@ def _add(
     added = list(
         zip(steps, fill(Target(staging, old.grid, keep, recipe.full_scale), steps), strict=True)
     )
+    if recipe.full_scale is None:
+        _refuse_percentages(added)
     left_out = list(batch.left_out)
     for step, measures in added:
         used, unused = _contributors(step, measures)

@@ -15,6 +15,7 @@ from fsspec.implementations.local import LocalFileSystem
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from dpm.core.atomic import PathLike
 from dpm.core.errors import InputError
 from dpm.stack.grid import Window
 
@@ -31,7 +32,7 @@ class Location:
     name: str
 
     @classmethod
-    def of(cls, url: str | os.PathLike[str]) -> "Location":
+    def of(cls, url: PathLike) -> "Location":
         from fsspec.core import url_to_fs
 
         name = os.fspath(url)

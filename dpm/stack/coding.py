@@ -23,6 +23,7 @@ class Tally:
     low: float = 0.0
     high: float = 1.0
     top_byte: int = 0  # the largest value of an 8-bit layer read as 255ths
+    top_scaled: float = 0.0  # the largest floating-point value that --full-scale shrank
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -32,6 +33,7 @@ class Tally:
             min(self.low, other.low),
             max(self.high, other.high),
             max(self.top_byte, other.top_byte),
+            max(self.top_scaled, other.top_scaled),
         )
 
     def check(self, name: str) -> None:
@@ -40,12 +42,17 @@ class Tally:
                 f"{name} holds only 0 and 1, so it is a mask rather than coherence. "
                 "Leave it out with --exclude."
             )
+        if 0 < self.top_scaled <= _WILD:
+            raise InputError(
+                f"{name} already runs from 0 to 1, unlike the inputs that --full-scale is for. "
+                "Build the stack without it, then add it with --append --full-scale 1."
+            )
         if self.impossible > 0.05 * self.present or self.clipped > 0.25 * self.present:
             raise InputError(
                 f"{name} does not hold coherence: its values reach from {self.low:.4g} to "
                 f"{self.high:.4g}, and coherence runs from 0 to 1. Leave it out with "
-                "--exclude, or, "
-                "if it is scaled coherence, give the value that stands for 1 with --full-scale."
+                "--exclude, or, if it is scaled coherence, give the value that stands for 1 with "
+                "--full-scale."
             )
 
 
@@ -60,6 +67,7 @@ class Encoder:
                 "to 1. Leave it out with --exclude."
             )
         self.nodata, self.tally = header.nodata, Tally()
+        self.shrinks_floats = (full_scale or 1) > _WILD and np.dtype(header.dtype).kind == "f"
         if full_scale is not None:
             self.scale, self.offset = 1 / full_scale, 0.0
         elif header.dtype == "uint8" and (header.scale, header.offset) == (1, 0):
@@ -84,6 +92,9 @@ class Encoder:
             return
         with np.errstate(over="ignore", invalid="ignore"):
             values = raw.astype(np.float32, copy=False)
+            if self.shrinks_floats:
+                top = np.max(values, where=values < 1e30, initial=self.tally.top_scaled)
+                self.tally.top_scaled = float(top)
             if (self.scale, self.offset) != (1, 0):
                 values = np.where(
                     values == 0, 0, values * np.float32(self.scale) + np.float32(self.offset)

@@ -56,6 +56,21 @@ def one_group(
     )
 
 
+def common_looks(pairs: list[Pair], held: str | None) -> str | None:
+    """The looks of the pairs that state theirs, and of the stack that they join."""
+    examples = {pair.looks: Path(pair.layer.name).name for pair in pairs if pair.looks}
+    if held:
+        examples[held] = "the stack"
+    if len(examples) > 1:
+        listing = " and ".join(f"{looks} ({name})" for looks, name in sorted(examples.items()))
+        raise InputError(
+            f"The pairs differ in looks: {listing}. Fewer looks raise coherence, so the change "
+            f"would pass for damage or hide it. Leave one kind out, as with --exclude "
+            f"'*_{min(examples.keys() - {held})}_*', or order those pairs again."
+        )
+    return next(iter(examples), None)
+
+
 def _differs(pair: Pair, wanted: Traits) -> str | None:
     for name, value in wanted.known().items():
         if (own := getattr(pair.traits, name)) not in (None, value):

@@ -1,6 +1,5 @@
 """``--mask``: the non-zero pixels of a raster, or the inside of a vector file's polygons."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from affine import Affine
 from rasterio.features import geometry_mask
 from rasterio.warp import transform
 
+from dpm.core.atomic import PathLike
 from dpm.core.errors import InputError
 from dpm.sources.layers import LONLAT, Layer, OpenFiles, raster_bands, reading
 from dpm.sources.rasters import SUFFIXES
@@ -18,7 +18,7 @@ from dpm.stack.placement import Placement, bounds_in, crop, grid_of, unwrapped, 
 from dpm.stack.vectors import read_vectors
 
 
-def open_mask(path: str | os.PathLike[str]) -> "RasterMask | PolygonMask":
+def open_mask(path: PathLike) -> "RasterMask | PolygonMask":
     """A picklable mask whose ``on(grid, window)`` is True where pixels are kept."""
     path = Path(path).expanduser().absolute()
     if not path.exists():
@@ -30,11 +30,16 @@ def open_mask(path: str | os.PathLike[str]) -> "RasterMask | PolygonMask":
             raise InputError(
                 f"Cannot read the mask {path}: {error.__cause__}. Check --mask."
             ) from error
-    shapes = read_vectors(path).geometry.make_valid().explode().explode()
-    polygons = shapes[shapes.geom_type == "Polygon"]
+    polygons = polygons_of(read_vectors(path).geometry)
     if polygons.empty:
         raise InputError(f"The mask {path} holds no polygons. Give polygons or a raster.")
     return PolygonMask(str(path), polygons)
+
+
+def polygons_of(shapes: Any) -> Any:
+    """The single, valid polygons of a GeoSeries, also from within collections."""
+    parts = shapes.make_valid().explode().explode()
+    return parts[parts.geom_type == "Polygon"]
 
 
 @dataclass(frozen=True)
@@ -86,12 +91,12 @@ class RasterMask:
 
 
 class PolygonMask:
-    """Keeps pixels whose centres lie inside a polygon."""
+    """Keeps pixels whose centres lie inside a polygon, or with ``touched`` any part of them."""
 
     is_georeferenced = True
 
-    def __init__(self, name: str, polygons: Any) -> None:
-        self.name, self.polygons = name, polygons
+    def __init__(self, name: str, polygons: Any, *, touched: bool = False) -> None:
+        self.name, self.polygons, self.touched = name, polygons, touched
         self._trees: dict[str, Any] = {}
 
     def on(self, grid: Grid, window: Window | None = None) -> np.ndarray:
@@ -111,7 +116,7 @@ class PolygonMask:
         shapes = shapes[~shapely.is_empty(shapes)]
         if not len(shapes):
             return np.zeros(part.shape, bool)
-        return geometry_mask(shapes, part.shape, part.transform, invert=True)
+        return geometry_mask(shapes, part.shape, part.transform, self.touched, invert=True)
 
     def at(self, longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
         """Whether each of a compact set of points is kept."""

@@ -51,9 +51,10 @@ def convert(bounds: Bounds, source: CRS | None, target: CRS | None) -> Bounds:
     return west, south, east + 360 * (east < west), north
 
 
-def unwrapped(longitude: Any, near: float) -> Any:
+def unwrapped(longitude: Any, near: float = 0) -> Any:
     """Longitudes moved by whole turns to within 180° of ``near``."""
-    return longitude + 360 * np.round((near - longitude) / 360)
+    with np.errstate(invalid="ignore"):  # a point that cannot be projected is infinite
+        return longitude + 360 * np.round((near - longitude) / 360)
 
 
 def beside(bounds: Bounds, other: Bounds) -> Bounds:
@@ -153,7 +154,9 @@ class Placement:
         for part in windows(target.shape, max(1, int(_SOURCE_SIDE / max(ratio, 1)))):
             tile = crop(target, part)
             if under := window_under(self.source, tile, margin=2 + ratio):
-                codes[part] = _warp(read_source(under), crop(self.source, under), tile, method)
+                values = read_source(under)
+                if values.any():
+                    codes[part] = warped(values, crop(self.source, under), tile, method, nodata=0)
         return codes
 
     def _ratio(self) -> float:
@@ -179,21 +182,23 @@ def _copy_of(source: Grid, target: Grid) -> tuple[Window, tuple[int, int]] | Non
     return (slice(int(ys.min()), int(ys.max())), slice(int(xs.min()), int(xs.max()))), flips
 
 
-def _warp(codes: np.ndarray, source: Grid, target: Grid, method: Resampling) -> np.ndarray:
-    out = np.zeros(target.shape, np.uint16)
-    if codes.any():
+def warped(
+    values: np.ndarray, source: Grid, target: Grid, method: Resampling, *, nodata: float
+) -> np.ndarray:
+    """``values`` on ``target``. Both grids must be on the same side of 180°."""
+    out = np.empty(target.shape, values.dtype)
+    reproject(
         # A border of missing pixels: GDAL treats sources one pixel wide, and edges, differently.
-        reproject(
-            np.pad(codes, 1),
-            out,
-            src_transform=source.transform @ Affine.translation(-1, -1),
-            src_crs=source.crs,
-            src_nodata=0,
-            dst_transform=target.transform,
-            dst_crs=target.crs,
-            dst_nodata=0,
-            resampling=method,
-            XSCALE=1,  # or the kernel's width would depend on the window's shape
-            YSCALE=1,
-        )
+        np.pad(values, 1, constant_values=nodata),
+        out,
+        src_transform=source.transform @ Affine.translation(-1, -1),
+        src_crs=source.crs,
+        src_nodata=nodata,
+        dst_transform=target.transform,
+        dst_crs=target.crs,
+        dst_nodata=nodata,
+        resampling=method,
+        XSCALE=1,  # or the kernel's width would depend on the window's shape
+        YSCALE=1,
+    )
     return out

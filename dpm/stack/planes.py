@@ -37,11 +37,11 @@ class Planes:
     grid: Grid
     lookup: Lookup | None
     shared: tuple[ProducerMask, ...]
-    mask: RasterMask | PolygonMask | None
+    masks: tuple[RasterMask | PolygonMask, ...]
 
     @property
     def names(self) -> tuple[str, ...]:
-        masked = ("keep",) if self.shared or self.mask else ()
+        masked = ("keep",) if self.shared or self.masks else ()
         return masked + (Lookup._fields if self.lookup else ())
 
     def write(self, location: Location) -> int | None:
@@ -61,13 +61,8 @@ class Planes:
             for window in band:
                 arrays = {}
                 if self.lookup:
-                    arrays = dict(
-                        zip(
-                            Lookup._fields,
-                            _read_lookup(self.lookup, files, _in_source(self.grid, window)),
-                            strict=True,
-                        )
-                    )
+                    lookups = _read_lookup(self.lookup, files, _in_source(self.grid, window))
+                    arrays = dict(zip(Lookup._fields, lookups, strict=True))
                 if "keep" in self.names:
                     arrays["keep"] = self._keep(files, window, arrays).astype(np.uint8)
                     kept += int(np.count_nonzero(arrays["keep"]))
@@ -84,19 +79,15 @@ class Planes:
         keep = np.ones(crop(self.grid, window).shape, bool)
         for producer_mask in self.shared:
             keep &= usable(producer_mask, self.grid, files, window)
-        if self.mask is None:
-            return keep
-        if not self.lookup:
-            return keep & self.mask.on(self.grid, window)
-        if not self.mask.is_georeferenced:
-            source = Grid(self.lookup.latitude.header.shape, Affine.identity(), None)
-            return keep & self.mask.on(source, _in_source(self.grid, window))
-        keep &= ~np.isnan(lookups["latitude"])
-        if keep.any():
-            longitude, latitude = (
-                lookups[name][keep].astype(float) for name in ("longitude", "latitude")
-            )
-            keep[keep.copy()] = self.mask.at(unwrapped(longitude, longitude[0]), latitude)
+        for mask in self.masks:
+            if not self.lookup:
+                keep &= mask.on(self.grid, window)
+            elif not mask.is_georeferenced:
+                source = Grid(self.lookup.latitude.header.shape, Affine.identity(), None)
+                keep &= mask.on(source, _in_source(self.grid, window))
+            elif (keep := keep & ~np.isnan(lookups["latitude"])).any():
+                latitude, longitude = (lookups[name][keep].astype(float) for name in Lookup._fields)
+                keep[keep.copy()] = mask.at(unwrapped(longitude, longitude[0]), latitude)
         return keep
 
 
@@ -186,7 +177,7 @@ def _read_lookup(lookup: Lookup, files: OpenFiles, window: Window) -> tuple[np.n
         (latitude != 0) & (longitude != 0) & (np.abs(latitude) <= 90) & (np.abs(longitude) <= 540)
     )
     latitude, longitude = (np.where(valid, part, np.nan) for part in values)
-    return latitude.astype(np.float32), unwrapped(longitude, 0).astype(np.float32)
+    return latitude.astype(np.float32), unwrapped(longitude).astype(np.float32)
 
 
 def _window_in(area: Area, lookup: Lookup) -> Window:

@@ -1,6 +1,5 @@
 """Opening a stack, wherever it lives."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,12 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core.indexing import IndexingSupport, LazilyIndexedArray, explicit_indexing_adapter
 
+from dpm.core.atomic import PathLike
 from dpm.core.errors import InputError
 from dpm.stack.catalogue import INDEX, PLANES, Catalogue, check_version
 from dpm.stack.chunks import ChunkedArray, Location
 
-StackLike = str | os.PathLike[str] | xr.Dataset | xr.DataArray
+StackLike = PathLike | xr.Dataset | xr.DataArray
 
 INCOMING = ".dpm-incoming"  # where an object store holds a finished stack during a swap
 

@@ -1,21 +1,19 @@
 """Reading any vector file that GDAL opens."""
 
-import os
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dpm.core.atomic import PathLike
 from dpm.core.errors import InputError
 
 if TYPE_CHECKING:
     import geopandas
 
 
-def read_vectors(
-    path: str | os.PathLike[str], *, layer: str | None = None
-) -> "geopandas.GeoDataFrame":
+def read_vectors(path: PathLike, *, layer: str | None = None) -> "geopandas.GeoDataFrame":
     """The features of a file, in its own CRS, without those that have no geometry.
 
     All layers are joined unless ``layer`` names one. A file without a CRS is taken as

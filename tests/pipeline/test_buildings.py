@@ -71,6 +71,15 @@ def test_a_spreadsheet_of_points(folder):
     assert read_features("out.gpkg")[["code", "dpm_score"]].values.tolist() == [["007", 5]]
 
 
+@pytest.mark.parametrize("title", ["", "\r\n", "Buildings, by latitude and longitude;;\r\n;;\r\n"])
+def test_title_rows_and_decimal_commas(folder, title):
+    point = footprints().centroid.to_crs(4326)[1]
+    rows = f"Lat;Lon;code\r\n{point.y};{point.x};007\r\n".replace(".", ",")
+    (folder / "in.csv").write_bytes((title + rows).encode("utf-8-sig"))
+    run("in.csv", "-o", "out.gpkg")
+    assert read_features("out.gpkg")[["code", "dpm_score"]].values.tolist() == [["007", 5]]
+
+
 def test_geojson_is_in_degrees_with_zones_beside_it(folder):
     footprints().to_file("in.gpkg")
     result = run("in.gpkg", "-o", "out.geojson", "--zones", "z.gpkg")

@@ -163,3 +163,12 @@ def test_a_yes_or_no_column_counts_only_labelled_pixels():
 def test_unknown_grades_are_an_error(columns, message):
     with pytest.raises(InputError, match=message):
         evaluate_map(MAP, save("labels.geojson", HOUSES[:1], **columns))
+
+
+def test_layers_of_one_name_in_different_folders_all_count(folder):
+    for n, town in enumerate(("east", "west")):
+        (folder / "all" / town).mkdir(parents=True)
+        save(f"all/{town}/builtUpA.json", HOUSES[n : n + 1], damage_gra=["Destroyed"])
+        save(f"all/{town}/areaOfInterestA.json", [pixel_box(n, 0, n + 1, 5)])
+    result = evaluate_map(MAP, "all")
+    assert (result.damaged, result.pixels) == (2, 10)

@@ -166,6 +166,17 @@ def test_masks_and_aoi_reach_radar_geometry_through_its_lookups(tmp_path, kind):
     np.testing.assert_allclose(stack["longitude"][0], centres(LONLAT)[0][5:], atol=1e-5)
 
 
+def test_polygon_aoi_reaches_radar_geometry(tmp_path):
+    layouts.tops_stack(tmp_path / "in")
+    parts = [
+        geopandas.read_file(polygon_file(tmp_path / f"{n}.gpkg", LONLAT, 4326, span, span))
+        for n, span in enumerate([(2, 4), (4, 6)])
+    ]
+    parts[0].union(parts[1]).to_file(tmp_path / "area.gpkg")
+    stack = build_stack(tmp_path / "in", aoi=tmp_path / "area.gpkg")
+    assert_values(stack, TRUTH[:, 2:6, 2:6] * np.kron(np.eye(2), np.ones((2, 2))))
+
+
 def test_a_mask_that_keeps_nothing_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"No pixel .* left by the mask .*m\.tif"):
         build_stack(clean(tmp_path / "in"), mask=write(tmp_path / "m.tif", INSIDE, moved(UTM, 50)))
