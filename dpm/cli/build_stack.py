@@ -10,7 +10,7 @@ stack_options = options.together(
     click.option(
         "--aoi",
         metavar="W,S,E,N|FILE",
-        help="Cut to a box in degrees, or to a vector file's extent.",
+        help="Cut to a box in degrees, or to a vector file's polygons.",
     ),
     click.option(
         "--mask", metavar="FILE", help="Keep a raster's non-zero pixels, or the inside of polygons."
