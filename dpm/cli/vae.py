@@ -25,7 +25,11 @@ _settings = options.together(
     ),
     click.option("--batch-norm/--no-batch-norm", default=None, help="After each convolution."),
     click.option("--latent", type=int, help="Latent dimensions."),
-    click.option("--likelihood", type=click.Choice(["bernoulli", "gaussian"])),
+    click.option(
+        "--likelihood",
+        type=click.Choice(["bernoulli", "gaussian"]),
+        help="Of a pixel, given the latent.",
+    ),
     click.option("--beta", type=float, help="Weight of the KL term."),
     click.option("--epochs", type=int, help="Passes over the images."),
     click.option("--batch-size", type=int, help="Images in each step."),
@@ -85,7 +89,10 @@ def train(
 )
 @options.together(options.as_json, options.event, options.device, options.seed)
 def evaluate(model: str, images: str, as_json: bool, device: str, **choices: Any) -> None:
-    """Report the negative ELBO and its terms, in nats an image, and the MSE."""
+    """Measure how well MODEL fits IMAGES.
+
+    Reports the negative ELBO and its terms, in nats an image, and the MSE.
+    """
     import json
 
     from dpm import vae

@@ -53,10 +53,11 @@ def train(
     pairs = sorted(history + extra)[-_MOST_PAIRS:] if relative else list(history)
     calendar = Calendar.of(stack)
     if len(pairs) < LEAST_PAIRS or len(set(calendar.ends[pairs])) < 2:
+        instead = ", or map with --method ccd, which needs one and no model" if pairs else ""
         raise InputError(
             f"Training needs {LEAST_PAIRS} or more {'' if relative else 'consecutive '}pre-event "
             f"pairs that do not all end on one day, and the stack has {len(pairs)}. Add earlier "
-            "pairs, or map with --method ccd, which needs one and no model."
+            f"pairs{instead}."
         )
     last_date = pair_spans(stack)[pairs[-1]][1]
     series = _sample_series(stack, pairs, settings.pixels, seed)

@@ -140,6 +140,12 @@ def test_a_mistake_is_explained_and_leaves_nothing(rasters, tmp_path, arguments,
     assert not list(tmp_path.iterdir())
 
 
+def test_ccd_is_suggested_only_when_it_has_an_earlier_pair(rasters, tmp_path):
+    first, second = (path.stem for path in sorted(rasters.iterdir())[:2])
+    assert "--method ccd" not in fails("run", rasters, "--pair", first, "-o", tmp_path / "out")
+    assert "--method ccd" in fails("run", rasters, "--pair", second, "-o", tmp_path / "out")
+
+
 def test_nothing_is_replaced_unasked_or_by_a_failed_run(out, rasters, tmp_path):
     folder = shutil.copytree(out, tmp_path / "out")
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
