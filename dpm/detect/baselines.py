@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dpm.detect.evidence import Layers
+from dpm.detect.evidence import Judgement, Layers
 from dpm.detect.filters import robust_spread
 from dpm.detect.methods import Method, Origin, gaussian_layers, linear_layers
 from dpm.detect.trials import Plan, Trial
@@ -18,6 +18,7 @@ _FILL_FROM = 3
 class History(Method):
     """The z-score against the pixel's own mean and spread."""
 
+    layers = (*Method.layers, "count")
     least_seen = 2
 
     def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Layers]:
@@ -34,8 +35,22 @@ class History(Method):
             mean = total / known
             variance = np.maximum(squares - total * mean, 0) / (known - 1)
             spread = np.sqrt(variance + _LEAST_SPREAD**2)
-            results.append(gaussian_layers(mean, spread, trial.observed(coherence), "fisher"))
+            layers = gaussian_layers(mean, spread, trial.observed(coherence), "fisher")
+            results.append(layers | {"count": known})
         return results
+
+    def judge(self, layers: Layers, weather: np.ndarray) -> Judgement:
+        ranking, if_severe = (
+            _normal_from_t(layers[name], layers["count"]) for name in ("z_score", "z_if_severe")
+        )
+        return Judgement(ranking, if_severe, weather)
+
+
+def _normal_from_t(z: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Wallace's approximation. It lets rehearsals with a shorter history speak for the event."""
+    freedom, square = count - 1, z * z / (1 + 1 / count)
+    normal = np.sqrt(freedom * np.log1p(square / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
+    return np.copysign(normal, z)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ SEVERE_REMAINDER = 1 / 3
 """The share of its coherence that badly damaged ground keeps."""
 
 _OWN_WEIGHT = 1 / (2 * math.pi)  # a pixel's share of its own neighbourhood of σ = 1
-_PATCH = 16
+_SHARED_ERROR = 16  # pixels along a side of the squares in which an imagined pair errs alike
 _LEAST_SPREAD = 0.01
 _SCALE_RANGE = (0.4, 2.0)
 
@@ -88,6 +88,7 @@ class _Undamaged(NamedTuple):
         loss = weather * (np.maximum(near.mean(layers["sensitivity"]), 0) + LEAST_SENSITIVITY)
         expected = np.maximum(layers["expected"], 0.05)
         mean = transform(np.maximum(expected * (1 - np.maximum(loss, 0)), 0.02), "fisher")
+        # A gain is added on the transformed scale, where it cannot carry coherence past 1.
         mean -= np.minimum(loss, 0) * expected / np.maximum(1 - expected**2, 0.3)
         coherence = np.tanh(mean)
         doubt = WEATHER_DOUBT * (mean - transform(expected, "fisher"))
@@ -137,7 +138,7 @@ def imagine_undamaged(
     own, shared = random.standard_normal((2, *weather.shape), np.float32)
     calm = np.sqrt(np.maximum(undamaged.spread**2 - undamaged.doubt**2, 0))
     doubt = undamaged.doubt * np.maximum(weather / FAMILIAR_WEATHER, 1)
-    noise = calm * own + doubt * shared[rows // _PATCH, columns // _PATCH]
+    noise = calm * own + doubt * shared[rows // _SHARED_ERROR, columns // _SHARED_ERROR]
     return np.tanh(np.abs(undamaged.mean + noise)) + 0 * layers["observed"]
 
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 import xarray as xr
 from rasterio.crs import CRS
 
+from dpm.core.atomic import PathLike
 from dpm.core.errors import InputError
 from dpm.core.progress import log
 from dpm.pipeline import build_report
@@ -24,8 +25,6 @@ from dpm.stack.catalogue import Catalogue
 from dpm.stack.chunks import Location
 from dpm.stack.groups import one_group
 from dpm.stack.store import find_catalogue, open_location, open_stack
-
-PathLike = str | os.PathLike[str]
 
 
 def build_stack(

@@ -88,7 +88,7 @@ def _forecast_sample(
     patches = read_patches(stack, plan.pairs, cells, size=CELL)
     method = method.prepared(patches, plan)
     by_cell = run_tasks(
-        partial(_forecast, method, plan), zip(cells, patches, strict=True), "Rehearsing"
+        partial(_forecast, method, plan), zip(cells, patches, strict=True), "Checking earlier pairs"
     )
     del patches
     trials = []

@@ -48,7 +48,7 @@ SOURCES: tuple[Callable[[Path, Search], Found | None], ...] = (
     rasters.read,
 )
 MAX_FILES = 500_000
-UNRECOGNISED = "not a coherence file"
+UNRECOGNISED = "metadata or another kind of file"
 
 
 def find_pairs(

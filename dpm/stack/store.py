@@ -32,6 +32,8 @@ def open_location(location: Location) -> xr.Dataset:
     if found := find_catalogue(location):
         return as_dataset(*found)
     if not any(location.fs.exists(location.path(key)) for key in ("zarr.json", INDEX)):
+        if location.fs.exists(location.path("stack.zarr")):
+            raise InputError(f"{location.name} holds a stack. Name its stack.zarr.")
         exists = location.fs.exists(location.root)
         raise InputError(
             f"{location.name} {'is not a finished stack' if exists else 'does not exist'}. "

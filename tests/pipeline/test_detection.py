@@ -158,6 +158,14 @@ def test_ccd_needs_two_pairs_and_ignores_a_uniform_drop(town):
     np.testing.assert_array_equal(result["expected"], two["coherence"][0])
 
 
+def test_history_keeps_its_false_alarm_rate_on_a_short_stack():
+    scene = simulate(Scene(size=(128, 128), pairs=8))
+    noise = np.random.default_rng(0).standard_normal(scene["coherence"].shape)
+    scene["coherence"].values[:] = np.tanh(0.9 + 0.1 * noise)
+    result = dpm.generate_map(scene, event=EVENT, method="history")
+    assert share_above(result, 2.33) == pytest.approx(0.01, rel=0.5)
+
+
 def test_history_is_the_pixels_own_z_score(town):
     values = np.arctanh(town["coherence"].values.clip(max=0.998))
     spread = np.hypot(values[:-1].std(axis=0, ddof=1), 0.01)
