@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,17 @@ def reference_cases(folder: Path) -> dict[str, Case]:
         event = (folder / name / "event.txt").read_text().strip()
         cases[name] = Case(dpm.build_stack(folder / name / "coherence"), event, truth)
     return cases
+
+
+def first_storms(seed: int = 2000) -> list[Case]:
+    """Undamaged scenes whose storm follows a history too short to hold one like it."""
+    scenes = [
+        Scene(
+            size=(192, 192), landscape=landscape, pairs=pairs, storm=True, damage=0, seed=seed + i
+        )
+        for i, (landscape, pairs) in enumerate(product(("mixed", "arid", "city"), (8, 20)))
+    ]
+    return [Case(stack, stack.attrs["event"]) for stack in map(simulate, scenes)]
 
 
 def fresh_cases(seed: int) -> dict[str, Case]:

@@ -16,7 +16,9 @@ from dpm.forecast.transforms import LEVELS, lookup_table
 
 _CPU_BYTES = 48 << 20
 _MPS_BYTES = 1 << 30
-_MAX_BATCH = 1 << 18  # larger batches gain nothing, and overflow cuDNN's indices
+# These keep cuDNN within its 32-bit indices and CUDA within its 16-bit grid sizes.
+_MAX_CUDA_BYTES = 4 << 30
+_MAX_BATCH = 65_535
 
 # Torch fills a device by itself. Meanwhile, other threads read and score their tiles.
 _TURNS: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -56,14 +58,11 @@ def batch_size(model: Model, timeline: Timeline, device: str) -> int:
     per_step = 8 * sizes.hidden_size * sizes.layers + 24
     per_forecast = 3 * sizes.decoder_size + 2 * sizes.decoder_inputs
     per_pixel = 4 * (len(timeline.days) * per_step + len(timeline.seen) * per_forecast)
+    budget = _MPS_BYTES if device == "mps" else _CPU_BYTES
     if device.startswith("cuda"):
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return int(
-            np.clip((torch.cuda.mem_get_info(device)[0] + idle) // 2 // per_pixel, 1, _MAX_BATCH)
-        )
-    return int(
-        np.clip((_MPS_BYTES if device == "mps" else _CPU_BYTES) // per_pixel, 256, _MAX_BATCH)
-    )
+        budget = min((torch.cuda.mem_get_info(device)[0] + idle) // 2, _MAX_CUDA_BYTES)
+    return min(max(budget // per_pixel, 256), _MAX_BATCH)
 
 
 def _forecast(network: Forecaster, table: Tensor, coherence: Tensor, timeline: Timeline) -> Tensor:
