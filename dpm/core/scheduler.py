@@ -91,10 +91,13 @@ def _run_on_threads(graph: dict, keys: list, advance: Callable[[], None]) -> lis
 
 
 def _run_on_cluster(graph: dict, keys: list, advance: Callable[[], None]) -> list:
+    import dask.config
     from distributed import as_completed
 
     client = active_client()
-    futures = client.get(graph, keys, sync=False)
+    # Some tasks carry a sample of the stack, whose size is bounded.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        futures = client.get(graph, keys, sync=False)
     try:
         for _ in as_completed(futures, with_results=True):
             advance()
