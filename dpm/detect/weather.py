@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dpm.detect.filters import block_sums, blur
 from dpm.stack.grid import Window
+from dpm.stack.placement import whole
 
 BLOCK = 16
 REGION = 24.0
@@ -90,7 +91,7 @@ class Weather:
 
 def _wide_median(lost: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """The weighted median of the weather far around each block."""
-    window = slice(0, lost.shape[0]), slice(0, lost.shape[1])
+    window = whole(lost.shape)
     lost, weight = (block_sums(part, _WIDE_STEP) for part in (lost, weight))
     medians = np.zeros_like(lost)
     wanted = blur(weight > 0, 0.4) > 0  # most of a sample, or of the sea, is empty

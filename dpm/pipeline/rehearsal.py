@@ -53,11 +53,12 @@ def rehearse(stack: xr.Dataset, method: Method, plan: Plan, *, seed: int) -> Reh
             "Calibration needs two pre-event pairs, with different end dates, on the ground that "
             "the event pair covers. Add earlier pairs, or use --method ccd, which needs one."
         )
-    known = [cell for each in earlier or [event] for cell in each.cells if _has_data([cell])]
+    judged = [each.cells for each in earlier or [event]]
+    known = [cell for cells in judged for cell in cells if _has_data([cell])]
     chosen = np.random.default_rng(seed).permutation(len(known))[:_TUNING_CELLS]
     method = method.rehearsed([known[index] for index in chosen])
     # Earlier pairs cannot vouch for weather worse than any of theirs.
-    judged = [each.cells for each in earlier or [event]] + [method.imagined(event.cells, seed)]
+    judged.append(method.imagined(event.cells, seed))
     *rankings, imagined = run_tasks(partial(_rank, method), judged, "Calibrating")
     odd = eventful(rankings, method.least_spread)
     rankings = [each for index, each in enumerate(rankings) if index not in odd]

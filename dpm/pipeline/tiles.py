@@ -31,6 +31,7 @@ from dpm.detect.verdict import decide
 from dpm.stack import chunks
 from dpm.stack.chunks import ChunkedArray, Location
 from dpm.stack.grid import Grid, Window, windows
+from dpm.stack.placement import relative
 from dpm.stack.sampling import read_window
 
 _STRIP_VALUES = 1 << 21  # 8 MB of coherence at a time stays in the CPU's cache
@@ -167,8 +168,4 @@ def _with_margin(window: Window, margin: int, shape: tuple[int, ...]) -> tuple[W
         slice(max(span.start - margin, 0), min(span.stop + margin, size))
         for span, size in zip(window, shape, strict=True)
     )
-    inner = (
-        slice(window[0].start - rows.start, window[0].stop - rows.start),
-        slice(window[1].start - columns.start, window[1].stop - columns.start),
-    )
-    return (rows, columns), inner
+    return (rows, columns), relative(window, (rows, columns))
