@@ -9,7 +9,7 @@ demo: $(READY)
 	@echo "Open demo/dpm.tif in QGIS, or demo/report.html in a browser."
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 6 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

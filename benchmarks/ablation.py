@@ -15,8 +15,8 @@ from cases import RANKED, fresh_cases, reference_cases
 from real_data import eruption_shares, galapagos, mexico_city
 
 from dpm.detect import evidence, ground, weather
+from dpm.detect.hindcast import Calendar
 from dpm.detect.methods import Evidence
-from dpm.detect.trials import Calendar
 
 PARTS: dict[str, tuple[Any, str, Any]] = {
     "nothing": (evidence, "HALO", evidence.HALO),

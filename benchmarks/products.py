@@ -40,23 +40,24 @@ def make_maps(folder: Path, side: int) -> None:
     import rasterio
     import xarray as xr
     from affine import Affine
+    from odc.geo.geobox import GeoBox
 
     from dpm.detect.classes import classify
+    from dpm.geo.grid import coords_of
     from dpm.products.geotiff import write_map
-    from dpm.stack.grid import Grid
 
     random, crs = np.random.default_rng(0), rasterio.CRS.from_epsg(EPSG)
     truth = np.zeros((side, side), np.uint8)
     for row, column, size in random.integers(1, (side, side, side // 80 + 2), (200, 3)):
         truth[row : row + size, column : column + size] = 1
     for name, shift in (("b", 130), ("a", 0)):
-        grid = Grid(truth.shape, Affine(PIXEL, 0, WEST + shift, 0, -PIXEL, NORTH), crs)
+        grid = GeoBox(truth.shape, Affine(PIXEL, 0, WEST + shift, 0, -PIXEL, NORTH), crs)
         score = random.standard_normal(truth.shape, np.float32) + 4 * truth
         expected = random.random(truth.shape, np.float32)
         layers = {"score": score, "z_score": score * 1.1, "expected": expected}
         layers |= {"observed": expected**2, "classes": classify(score, expected < 0.2)}
         variables = {key: (("y", "x"), values) for key, values in layers.items()}
-        dataset = xr.Dataset(variables, grid.coords(), {"event": "2024-09-01"})
+        dataset = xr.Dataset(variables, coords_of(grid), {"event": "2024-09-01"})
         write_map(dataset, folder / f"{name}.tif")
     profile = {"crs": crs, "transform": grid.transform, "dtype": "uint8", "tiled": True}
     with rasterio.open(folder / "truth.tif", "w", "GTiff", side, side, 1, **profile) as raster:

@@ -13,7 +13,8 @@ from typing import Any
 
 import click
 
-from dpm.core.errors import DpmError
+from dpm.cli.spelling import refuse_repeats, with_flags
+from dpm.core.errors import DpmError, for_users
 from dpm.version import __version__
 
 COMMANDS = (
@@ -44,17 +45,27 @@ class _Commands(click.Group):
         ctx.meta["dpm.arguments"] = list(args)
         return super().parse_args(ctx, args)
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, Any, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            refuse_repeats(command, ctx, rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except DpmError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(with_flags(str(error))) from error
+        except OSError as error:
+            if not error.filename:
+                raise
+            raise click.ClickException(for_users(f"{error.filename}: {error.strerror}.")) from error
 
 
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + record.getMessage(), err=True)
+        click.echo(prefix + with_flags(record.getMessage()), err=True)
 
 
 @click.group(
@@ -81,6 +92,8 @@ def start() -> None:
     # Imports make a million lasting objects, and collecting among them would double their time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # A job scheduler's time limit then removes unfinished files, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A job's time limit or a closed terminal then removes unfinished files, as Ctrl-C does.
+    for ending in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     main(prog_name="dpm")

@@ -90,7 +90,7 @@ def command(inputs: tuple[str, ...], output: str, scheduler: str | None, **setti
     MintPy, ARIA, NISAR, SNAP or GMTSAR; of rasters with two dates in their names; a netCDF,
     Zarr or .npy cube; or a CSV manifest with the columns path,start,end.
     """
-    from dpm.core.scheduler import connect
+    from dpm.core.graphs import connect
     from dpm.pipeline.build import build_stack
 
     with connect(scheduler):

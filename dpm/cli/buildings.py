@@ -1,6 +1,10 @@
+from typing import Any
+
 import click
 
 from dpm.cli import options
+
+_ZONES_SHOWN = 20
 
 
 @click.command("buildings")
@@ -11,25 +15,30 @@ from dpm.cli import options
 @click.option("--layer", metavar="NAME", help="The layer of FOOTPRINTS, if it has several.")
 @click.option("--zones-layer", metavar="NAME", help="The layer of --zones, if it has several.")
 @options.overwrite
-def command(
-    damage_map: str,
-    footprints: str,
-    output: str,
-    zones: str | None,
-    layer: str | None,
-    zones_layer: str | None,
-    overwrite: bool,
-) -> None:
+def command(**settings: Any) -> None:
     """Rank buildings for inspection, with totals by district."""
-    from dpm.pipeline.buildings import describe, rank_buildings
+    from dpm.pipeline.buildings import rank_buildings
+    from dpm.products.buildings import CLASS_ORDER
 
-    buildings, districts = rank_buildings(
-        damage_map,
-        footprints,
-        output,
-        zones=zones,
-        layer=layer,
-        zones_layer=zones_layer,
-        overwrite=overwrite,
-    )
-    click.echo(describe(buildings, districts))
+    buildings, zones = rank_buildings(**settings)
+    counts = buildings["dpm_class"].value_counts()
+    click.echo(f"Inspection priority of {len(buildings):,} buildings, not a verdict on any one:")
+    for kind in CLASS_ORDER:
+        click.echo(f"  {kind.label:<12}{counts.get(int(kind), 0):>10,}")
+    if zones is not None:
+        click.echo(f"\n{_zone_table(zones)}")
+
+
+def _zone_table(zones: Any) -> str:
+    from dpm.products.building_files import zone_name_column
+    from dpm.products.wording import printable
+
+    name, flagged = zone_name_column(zones), ["very likely", "likely", "possible"]
+    labels = zones[name] if name else range(1, len(zones) + 1)
+    table = zones[[]].assign(zone=[printable(str(label)) for label in labels])
+    for column in ("buildings", *flagged, "not assessed"):
+        table[column] = zones[f"dpm_{column.replace(' ', '_')}"]
+    table["area not assessed"] = zones["dpm_share_not_assessed"].fillna(1).map("{:.0%}".format)
+    worst = table.nlargest(_ZONES_SHOWN, [*flagged, "buildings"]).to_string(index=False)
+    rest = len(table) - _ZONES_SHOWN
+    return worst + (f"\n{rest:,} more zones are in the file." if rest > 0 else "")

@@ -27,7 +27,7 @@ from dpm.cli import options
 @options.overwrite
 def command(stack: str, output: str, scheduler: str | None, **settings: Any) -> None:
     """Score the pair that spans an event, and write the map."""
-    from dpm.core.scheduler import connect
+    from dpm.core.graphs import connect
     from dpm.pipeline.mapping import generate_map
 
     with connect(scheduler):

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from dpm.cli import options
+from dpm.cli.spelling import with_flags
 
 
 @click.command("info")
@@ -24,4 +25,4 @@ def command(stack: str, as_json: bool, **settings: Any) -> None:
     from dpm.pipeline.info import stack_info
 
     info = stack_info(stack, **settings)
-    click.echo(json.dumps(info.to_dict(), indent=2) if as_json else str(info))
+    click.echo(with_flags(json.dumps(info.to_dict(), indent=2) if as_json else str(info)))

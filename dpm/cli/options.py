@@ -48,7 +48,7 @@ method = click.option(
     type=click.Choice(["gru", "ccd", "history", "vae"], case_sensitive=False),
     default="gru",
     help="gru forecasts each pixel; ccd compares with the previous pair, history with the "
-    "pixel's mean and spread, vae with a reconstruction.",
+    "pixel's mean and σ, vae with a reconstruction.",
 )
 
 

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from dpm.cli import options
@@ -22,20 +24,12 @@ def _lon_lat(context: click.Context, option: click.Parameter, text: str) -> tupl
 @options.event
 @options.output("The chart: .png, .svg or .pdf.")
 @options.overwrite
-def command(
-    stack: str,
-    model: str,
-    at: tuple[float, float],
-    event: str | None,
-    pair: str | None,
-    output: str,
-    overwrite: bool,
-) -> None:
+def command(at: tuple[float, float], output: str, overwrite: bool, **settings: Any) -> None:
     """Chart one pixel's history against its forecast."""
     from dpm.pipeline.series import pixel_series
     from dpm.products import plots
 
     plots.check_chart_path(output, overwrite=overwrite)
-    series = pixel_series(stack, model, lon=at[0], lat=at[1], event=event, pair=pair)
+    series = pixel_series(lon=at[0], lat=at[1], **settings)
     plots.save_chart(plots.pixel_chart(series), output, overwrite=overwrite)
     click.echo(plots.describe_event(series))

@@ -27,8 +27,8 @@ def command(inputs: tuple[str, ...], output: str, scheduler: str | None, **setti
 
     Does build-stack, train and generate-map in turn. INPUT is anything that build-stack takes.
     """
-    from dpm.core.scheduler import connect
-    from dpm.pipeline.whole import MAP, REPORT, run
+    from dpm.core.graphs import connect
+    from dpm.pipeline.run import MAP, REPORT, run
 
     with connect(scheduler):
         run(inputs, output, command=options.command_line(), **settings)

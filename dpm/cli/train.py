@@ -46,7 +46,7 @@ def command(stack: str, output: str, scheduler: str | None, **settings: Any) -> 
 
     Without --event or --pair every pair is used, to be ready for an event still to come.
     """
-    from dpm.core.scheduler import connect
+    from dpm.core.graphs import connect
     from dpm.pipeline.training import train
 
     with connect(scheduler):

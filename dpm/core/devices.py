@@ -25,7 +25,7 @@ def resolve_device(name: str = "auto") -> str:
     else:
         present = int(name.partition(":")[2] or 0) < torch.cuda.device_count()
     if not present:
-        raise InputError(f"PyTorch {torch.__version__} finds no {name} device. Use --device cpu.")
+        raise InputError(f"PyTorch {torch.__version__} finds no {name} device. Use `device='cpu'`.")
     return name
 
 

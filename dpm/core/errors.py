@@ -1,8 +1,31 @@
-"""Errors a user can act on. Each message names the file, the cause and the remedy."""
+"""Errors a user can act on. Each message names the file, the cause and the remedy.
+
+Messages name options as Python keywords in backticks, such as `aoi` or `overwrite=True`. The
+command line respells those as its flags.
+"""
+
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_PASSWORD = re.compile(r"(://[^\s/:@]*:)(?:(?!\s\S*\w://).)*@")  # to the URL's last @
+_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\",)]*")  # where a signed URL has its token
+_STAGING = re.compile(r"\.dpm-writing-[^/\\]+[/\\]\w+[/\\]")
+
+
+def for_users(text: str) -> str:
+    """``text`` without the secrets of URLs, and with files named by where they will end up."""
+    return _STAGING.sub("", _QUERY.sub(r"\1***", _PASSWORD.sub(r"\1***@", text)))
 
 
 class DpmError(Exception):
     """Root of every error that the command line shows without a traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(for_users(message))
 
 
 class InputError(DpmError, ValueError):
@@ -19,3 +42,18 @@ class OutputExistsError(DpmError, FileExistsError):
 
 class OutputError(DpmError, OSError):
     """An output could not be written. Earlier outputs are untouched."""
+
+
+@contextmanager
+def writing(name: object, errors: type[Exception] = OSError) -> Iterator[None]:
+    """Blame the output ``name`` for ``errors``. The block must do nothing but write it."""
+    try:
+        yield
+    except DpmError:
+        raise
+    except errors as error:
+        full = getattr(error, "errno", None) in NO_SPACE
+        raise OutputError(
+            f"Cannot write to {name}: {getattr(error, 'strerror', None) or error}. Check "
+            f"{'free space' if full else 'the path and your access to it'}; nothing was lost."
+        ) from error

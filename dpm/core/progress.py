@@ -5,7 +5,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from dpm.core.errors import for_users
+
+
+def _without_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = for_users(record.getMessage()), ()
+    return True
+
+
 log = logging.getLogger("dpm")
+log.addFilter(_without_secrets)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", "learning_rate", "clip_norm"):
             if not 0 < getattr(self, name) < math.inf:
-                raise InputError(f"{name} must be above zero, not {getattr(self, name)}.")
+                raise InputError(f"`{name}` must be above zero, not {getattr(self, name)}.")
         if self.schedule not in SCHEDULES:
             raise InputError(f"Unknown schedule {self.schedule!r}. Use {', '.join(SCHEDULES)}.")
 

@@ -71,7 +71,7 @@ def fit(
                 best = {name: value.clone() for name, value in network.state_dict().items()}
             losses.append(loss if math.isfinite(loss) else math.inf)
     if best is None:
-        raise InputError("Training diverged: the loss was never finite. Lower --learning-rate.")
+        raise InputError("Training diverged: the loss was never finite. Lower `learning_rate`.")
     network.load_state_dict(best)
     return FitResult(tuple(losses))
 
@@ -90,7 +90,7 @@ def _backward(
                 (batch_loss(part) * (len(part) / len(batch))).backward()
         except torch.OutOfMemoryError as error:
             if parts >= len(batch):
-                raise DpmError(f"{batch.device} has no free memory. Use --device cpu.") from error
+                raise DpmError(f"{batch.device} has no free memory. Use `device='cpu'`.") from error
             parts *= 2
         else:
             return parts

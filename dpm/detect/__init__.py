@@ -1,1 +1,1 @@
-"""From forecasts to calibrated scores, with baselines and evaluation."""
+"""From forecasts to calibrated scores, with simpler methods and evaluation."""

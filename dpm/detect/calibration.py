@@ -9,7 +9,7 @@ import numpy as np
 from dpm.detect.classes import NOMINAL_RATES, THRESHOLDS
 
 _KNOT_STEP = 0.2
-_LEAST_BEYOND = 30  # values past the last knot; fewer would place it by chance
+_MIN_BEYOND = 30  # values past the last knot; fewer would place it by chance
 _TAIL_KNOTS = 5
 _EVENTFUL_SHARE, _EVENTFUL_SCORE = 0.003, 5.0
 _SCREENED = 100_000
@@ -24,20 +24,20 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls, undamaged: np.ndarray, least_spread: float, imagined: np.ndarray | None = None
+        cls, undamaged: np.ndarray, min_std: float, simulated_null: np.ndarray | None = None
     ) -> "Calibration":
         """Send the quantiles of finite, ``undamaged`` rankings to those of a standard normal.
 
-        Where the quantiles of ``imagined`` undamaged rankings are higher, those count.
-        A unit of score spans at least ``least_spread`` of ranking, so that a history without
+        Where the quantiles of a ``simulated_null`` are higher, those count.
+        A unit of score spans at least ``min_std`` of ranking, so that a history without
         any variation does not make an alarm of a rounding error.
         """
-        reach = -NormalDist().inv_cdf(min(_LEAST_BEYOND / len(undamaged), 0.05))
+        reach = -NormalDist().inv_cdf(min(_MIN_BEYOND / len(undamaged), 0.05))
         scores = np.linspace(-reach, reach, round(2 * reach / _KNOT_STEP) + 1)
         shares = np.array([NormalDist().cdf(score) for score in scores])
-        samples = [each for each in (undamaged, imagined) if each is not None and len(each)]
+        samples = [each for each in (undamaged, simulated_null) if each is not None and len(each)]
         rankings = np.max([np.sort(each)[(shares * len(each)).astype(int)] for each in samples], 0)
-        least = least_spread * np.where(scores > 0, scores, scores / 1000)
+        least = min_std * np.where(scores > 0, scores, scores / 1000)
         return cls(np.maximum.accumulate(rankings - least) + least, scores)
 
     def __call__(self, ranking: np.ndarray) -> np.ndarray:
@@ -64,32 +64,32 @@ class Calibration:
         return float(rise / (self.rankings[last] - self.rankings[first]))
 
 
-def eventful(rehearsals: Sequence[np.ndarray], least_spread: float) -> list[int]:
+def eventful(hindcasts: Sequence[np.ndarray], min_std: float) -> list[int]:
     """Which pairs look like an earlier disaster: ordinary on the whole, and extreme in places.
 
-    Taken for undamaged ground, one foreshock would hide the main shock. Weather, which moves a
-    whole pair, is not set aside.
+    Taken for undamaged ground, one foreshock would hide the main shock. Regional decorrelation,
+    which moves a whole pair, is not set aside.
     """
-    if len(rehearsals) < 3:
+    if len(hindcasts) < 3:
         return []
-    samples = [each[:: len(each) // _SCREENED + 1] for each in rehearsals]
+    samples = [each[:: len(each) // _SCREENED + 1] for each in hindcasts]
     order = np.argsort([np.quantile(each, 1 - _EVENTFUL_SHARE) for each in samples]).tolist()
     calm = len(order) - max(len(order) // 4, 1)
-    scale = Calibration.fit(np.concatenate([samples[i] for i in order[:calm]]), least_spread)
+    scale = Calibration.fit(np.concatenate([samples[i] for i in order[:calm]]), min_std)
     typical, extreme = np.transpose(
         [scale(np.quantile(each, [0.5, 1 - _EVENTFUL_SHARE])) for each in samples]
     )
     return sorted(i for i in order[calm:] if typical[i] < 1 and extreme[i] > _EVENTFUL_SCORE)
 
 
-def false_alarm_rates(rehearsals: Sequence[np.ndarray]) -> list[float] | None:
-    """The share above each class threshold when each pair is judged by the others alone."""
-    if len(rehearsals) < 2:
+def false_alarm_rates(hindcasts: Sequence[np.ndarray]) -> list[float] | None:
+    """The share above each class threshold when each pair is calibrated on the others alone."""
+    if len(hindcasts) < 2:
         return None
-    total = sum(map(len, rehearsals))
-    tops = [np.sort(rankings)[-int(total * NOMINAL_RATES[0]) - 1 :] for rankings in rehearsals]
+    total = sum(map(len, hindcasts))
+    tops = [np.sort(rankings)[-int(total * NOMINAL_RATES[0]) - 1 :] for rankings in hindcasts]
     alarms = np.zeros(len(THRESHOLDS))
-    for index, rankings in enumerate(rehearsals):
+    for index, rankings in enumerate(hindcasts):
         others = np.sort(np.concatenate(tops[:index] + tops[index + 1 :]))
         limits = [others[-1 - int(rate * (total - len(rankings)))] for rate in NOMINAL_RATES]
         alarms += [np.count_nonzero(rankings > limit) for limit in limits]

@@ -9,37 +9,33 @@ import numpy as np
 from dpm.detect.classes import DamageClass, classify
 
 # A track that cannot tell must not outvote one that can, yet its score still helps to rank.
-BLIND_WEIGHT = 0.5
-NEIGHBOURHOOD = 2  # pixels each way, to judge the ground under a flagged pixel
+UNDETECTABLE_WEIGHT = 0.5
+NEIGHBOURHOOD = 2  # pixels each way, to classify the ground under a flagged pixel
 
 
-class Correlation:
-    """The correlation of every two tracks' errors, gathered window by window.
+def correlation_sums(scores: np.ndarray) -> np.ndarray:
+    """A window's products, squares and counts for every two of (tracks, rows, columns).
 
     Damage raises both scores, and would pass for correlation. So only pixels where the two
     scores sum to less than zero count. For a normal pair that half has the same correlation
     as the whole, and it holds almost no damage.
     """
+    sums = np.zeros((3, len(scores), len(scores)))
+    for i, j in zip(*np.triu_indices(len(scores), 1), strict=True):
+        total = scores[i] + scores[j]
+        low = (total < 0) & np.isfinite(total)
+        a, b = scores[i][low].astype(float), scores[j][low].astype(float)
+        sums[:, i, j] = 2 * np.sum(a * b), np.sum(a * a + b * b), len(a)
+    return sums
 
-    def __init__(self, tracks: int) -> None:
-        self.products, self.squares, self.counts = np.zeros((3, tracks, tracks))
 
-    def add(self, scores: np.ndarray) -> None:
-        """``scores`` is (tracks, rows, columns), NaN where a track has no data."""
-        for i, j in zip(*np.triu_indices(len(scores), 1), strict=True):
-            total = scores[i] + scores[j]
-            low = (total < 0) & np.isfinite(total)
-            a, b = scores[i][low].astype(float), scores[j][low].astype(float)
-            self.products[i, j] += 2 * np.sum(a * b)
-            self.squares[i, j] += np.sum(a * a + b * b)
-            self.counts[i, j] += len(a)
-
-    def matrix(self) -> np.ndarray:
-        """Errs towards 1, which claims least, when the tracks share few pixels."""
-        with np.errstate(invalid="ignore", divide="ignore"):
-            estimate = self.products / self.squares + 2 / np.sqrt(self.counts)
-        upper = np.triu(np.clip(np.nan_to_num(estimate, nan=1), 0, 1), 1)
-        return (upper + upper.T + np.eye(len(upper))).astype(np.float32)
+def correlation_matrix(sums: np.ndarray) -> np.ndarray:
+    """Of the tracks' errors. It errs towards 1, which claims least, if they share few pixels."""
+    products, squares, counts = sums
+    with np.errstate(invalid="ignore", divide="ignore"):
+        estimate = products / squares + 2 / np.sqrt(counts)
+    upper = np.triu(np.clip(np.nan_to_num(estimate, nan=1), 0, 1), 1)
+    return (upper + upper.T + np.eye(len(upper))).astype(np.float32)
 
 
 def merge(
@@ -47,8 +43,8 @@ def merge(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Score, classes and each track's share, from (tracks, rows, columns) on one grid."""
     present = ~np.isnan(scores)
-    blind = _blind(classes)
-    trust = present * np.where(blind, np.float32(BLIND_WEIGHT), np.float32(1))
+    undetectable = _undetectable(classes)
+    trust = present * np.where(undetectable, np.float32(UNDETECTABLE_WEIGHT), np.float32(1))
     with np.errstate(invalid="ignore", divide="ignore"):
         # Tracks that repeat each other share one vote.
         echoes = np.einsum("ij,j...->i...", correlation, trust)
@@ -56,10 +52,10 @@ def merge(
         weights /= weights.sum(axis=0)
     variance = (weights * np.einsum("ij,j...->i...", correlation, weights)).sum(axis=0)
     score = (weights * np.where(present, scores, 0)).sum(axis=0) / np.sqrt(variance)
-    return score, classify(score, (blind | ~present).all(axis=0)), weights
+    return score, classify(score, (undetectable | ~present).all(axis=0)), weights
 
 
-def _blind(classes: np.ndarray) -> np.ndarray:
+def _undetectable(classes: np.ndarray) -> np.ndarray:
     """Where each track cannot tell.
 
     A flagged pixel's class hides this, so its neighbours decide. Trusting it because it is
@@ -67,10 +63,10 @@ def _blind(classes: np.ndarray) -> np.ndarray:
     """
     from scipy.ndimage import uniform_filter
 
-    blind = classes == DamageClass.CANNOT_TELL
-    if not blind.any():
-        return blind
+    undetectable = classes == DamageClass.CANNOT_TELL
+    if not undetectable.any():
+        return undetectable
     clear = classes == DamageClass.NO_CHANGE
     size = 2 * NEIGHBOURHOOD + 1
-    lean = uniform_filter(blind.astype(np.float32) - clear, (1, size, size), mode="constant")
-    return blind | (~clear & (lean > 0.5 / size**2))
+    lean = uniform_filter(undetectable.astype(np.float32) - clear, (1, size, size), mode="constant")
+    return undetectable | (~clear & (lean > 0.5 / size**2))

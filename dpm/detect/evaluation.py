@@ -1,6 +1,5 @@
 """How well a map ranks known damage. Curves and areas follow scikit-learn's definitions."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -9,8 +8,6 @@ from numpy.typing import ArrayLike
 
 from dpm.core.errors import InputError
 from dpm.detect.classes import THRESHOLDS, DamageClass
-
-Blocks = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 
 
 @dataclass(frozen=True)
@@ -78,61 +75,52 @@ def evaluate(score: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) 
             f"Scores are {scores.shape}, truth is {labels.shape} and the mask is {keep.shape}. "
             "Put them on one grid."
         )
-    return evaluate_blocks(lambda: [(scores, np.where(keep != 0, labels, np.nan))])
+    tally = Tally(scores[(keep != 0) & (np.abs(labels) > 0)])
+    tally.add_intact(scores[(keep != 0) & (labels == 0)])
+    return tally.evaluation()
 
 
-def evaluate_blocks(blocks: Blocks) -> Evaluation:
-    """:func:`evaluate` over the (score, truth) pieces that each call of ``blocks`` yields.
+class Tally:
+    """Undamaged pixels, counted by how many of the damaged pixels' scores they reach and pass.
 
-    Curves only bend at damaged pixels' scores, so one pass collects those and a second counts
-    the undamaged pixels between them. The result is exact without holding the map in memory.
+    Curves only bend at those scores, so the result is exact without holding the map in memory.
     """
-    damaged = np.concatenate(
-        [np.empty(0, np.float32), *(score[np.abs(truth) > 0] for score, truth in blocks())]
-    )
-    unscored = np.isnan(damaged)
-    levels, hits_at = np.unique(damaged[~unscored], return_counts=True)
-    intact = _Tally(levels)
-    for score, truth in blocks():
-        intact.add(score[(truth == 0) & ~np.isnan(score)])
-    n_damaged, n_intact = int(hits_at.sum()), int(intact.reaching.sum())
-    if not (n_damaged and n_intact):
-        raise InputError(
-            f"The map scores {n_damaged:,} damaged and {n_intact:,} undamaged pixels, and "
-            "evaluation needs both. Check that the truth and the mask overlap the map's data."
-        )
-    hits = _from_the_top(hits_at)
-    alarms, alarms_above = _from_the_top(intact.reaching)[1:], _from_the_top(intact.passing)[1:]
-    curve = Curve(levels, hits / (hits + alarms), hits / n_damaged)
-    weights = hits_at / n_damaged
-    return Evaluation(
-        float(weights @ curve.precision),
-        float(1 - weights @ (alarms + alarms_above) / (2 * n_intact)),
-        *curve.best_f(1),
-        *curve.best_f(0.5),
-        prevalence=n_damaged / (n_damaged + n_intact),
-        pixels=n_damaged + n_intact,
-        damaged=n_damaged,
-        damaged_without_score=int(unscored.sum()),
-        classes=_by_class(damaged[~unscored], intact.flagged, n_intact),
-        curve=curve,
-    )
 
-
-class _Tally:
-    """Undamaged pixels, counted by how many of ``levels`` they reach and how many they pass."""
-
-    def __init__(self, levels: np.ndarray) -> None:
-        self.levels = levels
-        self.reaching = np.zeros(len(levels) + 1, np.int64)
-        self.passing = np.zeros(len(levels) + 1, np.int64)
+    def __init__(self, damaged_scores: np.ndarray) -> None:
+        self.damaged = damaged_scores[~np.isnan(damaged_scores)]
+        self.unscored = len(damaged_scores) - len(self.damaged)
+        self.levels, self.hits_at = np.unique(self.damaged, return_counts=True)
+        self.reaching, self.passing = np.zeros((2, len(self.levels) + 1), np.int64)
         self.flagged = np.zeros(len(THRESHOLDS), np.int64)
 
-    def add(self, score: np.ndarray) -> None:
-        score = np.sort(score)  # searching in order is several times faster
-        np.add.at(self.reaching, np.searchsorted(self.levels, score, "right"), 1)
-        np.add.at(self.passing, np.searchsorted(self.levels, score, "left"), 1)
-        self.flagged += [np.count_nonzero(score > threshold) for threshold in THRESHOLDS]
+    def add_intact(self, scores: np.ndarray) -> None:
+        scores = np.sort(scores[~np.isnan(scores)])  # searching in order is several times faster
+        np.add.at(self.reaching, np.searchsorted(self.levels, scores, "right"), 1)
+        np.add.at(self.passing, np.searchsorted(self.levels, scores, "left"), 1)
+        self.flagged += [np.count_nonzero(scores > threshold) for threshold in THRESHOLDS]
+
+    def evaluation(self) -> Evaluation:
+        n_damaged, n_intact = len(self.damaged), int(self.reaching.sum())
+        if not (n_damaged and n_intact):
+            raise InputError(
+                f"The map scores {n_damaged:,} damaged and {n_intact:,} undamaged pixels, and "
+                "evaluation needs both. Check that the truth and the mask overlap the map's data."
+            )
+        hits, weights = _from_the_top(self.hits_at), self.hits_at / n_damaged
+        alarms, alarms_above = _from_the_top(self.reaching)[1:], _from_the_top(self.passing)[1:]
+        curve = Curve(self.levels, hits / (hits + alarms), hits / n_damaged)
+        return Evaluation(
+            float(weights @ curve.precision),
+            float(1 - weights @ (alarms + alarms_above) / (2 * n_intact)),
+            *curve.best_f(1),
+            *curve.best_f(0.5),
+            prevalence=n_damaged / (n_damaged + n_intact),
+            pixels=n_damaged + n_intact,
+            damaged=n_damaged,
+            damaged_without_score=self.unscored,
+            classes=_by_class(self.damaged, self.flagged, n_intact),
+            curve=curve,
+        )
 
 
 def _from_the_top(counts: np.ndarray) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""Means, sums and spreads over pixels."""
+"""Means, sums and standard deviations over pixels.
+
+The blur is compiled here because it is most of the score's work, and takes scipy five times as
+long.
+"""
 
 import math
 
@@ -29,7 +33,7 @@ class Neighbourhood:
         return blur(np.where(self.valid, values, 0), self.sigma) * self.scale
 
 
-def robust_spread(values: np.ndarray) -> float:
+def robust_std(values: np.ndarray) -> float:
     """A standard deviation that ignores the tails."""
     low, high = np.quantile(values, [0.16, 0.84])
     return float(high - low) / 2

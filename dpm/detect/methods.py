@@ -8,76 +8,83 @@ from typing import ClassVar
 import numpy as np
 
 from dpm.detect import evidence
-from dpm.detect.evidence import SEVERE_REMAINDER, Habits, Judgement, Layers
-from dpm.detect.ground import describe_ground
-from dpm.detect.trials import Plan
+from dpm.detect.evidence import SEVERE_REMAINDER, Fields, SceneStatistics, Statistic
+from dpm.detect.hindcast import Calendar, Plan, Target
+from dpm.detect.sensitivity import level_and_sensitivity
 from dpm.forecast.inference import forecast
 from dpm.forecast.model import Model
 from dpm.forecast.transforms import transform, untransform
+from dpm.stack.pairs import Selection
 
 Origin = tuple[int, int]
-Sighting = tuple[Layers, np.ndarray]
-"""A cell's layers in one pair, and its weather."""
+SampleCell = tuple[Fields, np.ndarray]
+"""A cell's fields in one pair, and its regional decorrelation."""
 
 
 class Method(ABC):
-    """Works on a window in two steps, between which the scene's weather is measured.
+    """Works on a window in two steps, between which regional decorrelation is measured.
 
     Unless a method says otherwise, a pixel is ranked by its z-score alone.
     """
 
-    layers: ClassVar[tuple[str, ...]] = ("z_score", "expected", "observed", "z_if_severe")
+    fields: ClassVar[tuple[str, ...]] = ("z_score", "expected", "observed", "z_detectability")
     forecast_halo: ClassVar[int] = 0
-    judge_halo: ClassVar[int] = 0
-    least_seen: ClassVar[int] = 1
+    statistic_halo: ClassVar[int] = 0
+    min_seen: ClassVar[int] = 1
     """Earlier pairs without which it cannot forecast."""
     memory: ClassVar[int | None] = None
     """How many of the latest earlier pairs it reads, if not all."""
     symmetric: ClassVar[bool] = True
     """Whether gains of coherence mirror losses in its ranking, as in a z-score."""
-    least_spread: ClassVar[float] = 0.1
+    min_std: ClassVar[float] = 0.1
     """The least change of ranking that is worth a unit of score."""
+    needs_fitting: ClassVar[bool] = False
+    """Whether it can forecast only once :meth:`fitted` to a sample of the scene."""
+    min_sample: ClassVar[int] = 1500
+    """Cells times pairs: a short history has few dates to hindcast, so it gets more ground."""
 
-    def prepared(self, cells: np.ndarray, plan: Plan) -> "Method":
+    def history(self, calendar: Calendar, selection: Selection) -> list[int]:
+        """The pre-event pairs that it reads, oldest first."""
+        return list(selection.history)
+
+    def fitted(self, cells: np.ndarray, plan: Plan, event: Target) -> "Method":
         """The method, ready to forecast this scene, given its (cells, pairs, rows, columns)."""
         return self
 
     @abstractmethod
-    def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Layers]:
-        """The ``layers`` of each trial, from the plan's pairs as (pairs, rows, columns)."""
+    def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Fields]:
+        """The ``fields`` of each target, from the plan's pairs as (pairs, rows, columns)."""
 
-    def rehearsed(self, rehearsals: Sequence[Sighting]) -> "Method":
-        """The method, ready to judge this scene, given layers and weather from before the event."""
+    def tuned(self, hindcasts: Sequence[SampleCell]) -> "Method":
+        """The method, ready to rank this scene, given cells from before the event."""
         return self
 
-    def judge(self, layers: Layers, weather: np.ndarray) -> Judgement:
-        return Judgement(layers["z_score"], layers["z_if_severe"], weather)
+    def statistic(self, fields: Fields, regional: np.ndarray) -> Statistic:
+        return Statistic(fields["z_score"], fields["z_detectability"], regional)
 
-    def imagined(self, event: Sequence[Sighting], seed: int) -> list[Sighting]:
+    def simulated_null(self, event: Sequence[SampleCell], seed: int) -> list[SampleCell]:
         """The event pair as it might have been without damage, if the method can say."""
         return []
 
 
-def gaussian_layers(
-    mean: np.ndarray, spread: np.ndarray, observed: np.ndarray, space: str
-) -> Layers:
-    """The usual layers, for a Gaussian forecast of transformed coherence."""
+def gaussian_fields(mean: np.ndarray, std: np.ndarray, observed: np.ndarray, space: str) -> Fields:
+    """The usual fields, for a Gaussian forecast of transformed coherence."""
     expected = untransform(mean, space)
     return {
-        "z_score": (mean - transform(observed, space)) / spread,
+        "z_score": (mean - transform(observed, space)) / std,
         "expected": expected,
         "observed": observed,
-        "z_if_severe": (mean - transform(expected * SEVERE_REMAINDER, space)) / spread,
+        "z_detectability": (mean - transform(expected * SEVERE_REMAINDER, space)) / std,
     }
 
 
-def linear_layers(expected: np.ndarray, spread: np.ndarray | float, observed: np.ndarray) -> Layers:
-    """The usual layers, for a forecast of coherence itself."""
+def linear_fields(expected: np.ndarray, std: np.ndarray | float, observed: np.ndarray) -> Fields:
+    """The usual fields, for a forecast of coherence itself."""
     return {
-        "z_score": (expected - observed) / spread,
+        "z_score": (expected - observed) / std,
         "expected": expected,
         "observed": observed,
-        "z_if_severe": expected * (1 - SEVERE_REMAINDER) / spread,
+        "z_detectability": expected * (1 - SEVERE_REMAINDER) / std,
     }
 
 
@@ -88,51 +95,56 @@ class Published(Method):
     model: Model
     device: str
 
-    def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Layers]:
-        means, spreads = forecast(self.model, coherence, plan.timeline(), device=self.device)
+    min_sample = 0  # its network is too slow to run twice over a town
+
+    def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Fields]:
+        means, stds = forecast(self.model, coherence, plan.timeline(), device=self.device)
         space = self.model.architecture.transform
         return [
-            gaussian_layers(mean, spread, trial.observed(coherence), space)
-            for mean, spread, trial in zip(means, spreads, plan.trials, strict=True)
+            gaussian_fields(mean, std, target.observed(coherence), space)
+            for mean, std, target in zip(means, stds, plan.targets, strict=True)
         ]
 
 
 @dataclass(frozen=True)
 class Evidence(Method):
-    """The GRU's forecast, weighed with the weather, the ground and the neighbours."""
+    """The GRU's forecast, weighed with the region, the ground and the neighbours."""
 
     model: Model
     device: str
-    habits: Habits = field(default_factory=Habits)
+    scene: SceneStatistics = field(default_factory=SceneStatistics)
 
-    layers = ("z_score", "expected", "observed", "spread", "level", "sensitivity")
-    judge_halo = evidence.HALO
+    fields = ("z_score", "expected", "observed", "std", "level", "sensitivity")
+    statistic_halo = evidence.HALO
     symmetric = False
-    least_spread = 1.0
+    min_std = 1.0
 
-    def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Layers]:
-        means, spreads = forecast(self.model, coherence, plan.timeline(), device=self.device)
+    def history(self, calendar: Calendar, selection: Selection) -> list[int]:
+        return sorted([*selection.history, *calendar.no_longer(selection.extra, selection.event)])
+
+    def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Fields]:
+        means, stds = forecast(self.model, coherence, plan.timeline(), device=self.device)
         space, results = self.model.architecture.transform, []
-        for mean, spread, trial in zip(means, spreads, plan.trials, strict=True):
-            observed = trial.observed(coherence)
-            z_score = (mean - transform(observed, space)) / spread
+        for mean, std, target in zip(means, stds, plan.targets, strict=True):
+            observed = target.observed(coherence)
+            z_score = (mean - transform(observed, space)) / std
             if space != "fisher":
-                low, high = (untransform(mean + side * spread, space) for side in (-1, 1))
-                spread = (transform(high, "fisher") - transform(low, "fisher")) / 2
-            ground = describe_ground(coherence[: trial.seen], trial.dates)
-            values = (z_score, untransform(mean, space), observed, spread, *ground)
-            results.append(dict(zip(self.layers, values, strict=True)))
+                low, high = (untransform(mean + side * std, space) for side in (-1, 1))
+                std = (transform(high, "fisher") - transform(low, "fisher")) / 2
+            ground = level_and_sensitivity(coherence[: target.seen], target.dates)
+            values = (z_score, untransform(mean, space), observed, std, *ground)
+            results.append(dict(zip(self.fields, values, strict=True)))
         return results
 
-    def rehearsed(self, rehearsals: Sequence[Sighting]) -> "Method":
-        return replace(self, habits=evidence.measure_habits(rehearsals))
+    def tuned(self, hindcasts: Sequence[SampleCell]) -> "Method":
+        return replace(self, scene=evidence.measure_scene(hindcasts))
 
-    def judge(self, layers: Layers, weather: np.ndarray) -> Judgement:
-        return evidence.judge(layers, weather, self.habits)
+    def statistic(self, fields: Fields, regional: np.ndarray) -> Statistic:
+        return evidence.statistic(fields, regional, self.scene)
 
-    def imagined(self, event: Sequence[Sighting], seed: int) -> list[Sighting]:
+    def simulated_null(self, event: Sequence[SampleCell], seed: int) -> list[SampleCell]:
         random = np.random.default_rng(seed)
         return [
-            (each | {"observed": evidence.imagine_undamaged(each, day, self.habits, random)}, day)
-            for each, day in event
+            (each | {"observed": evidence.simulate_null(each, region, self.scene, random)}, region)
+            for each, region in event
         ]

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dpm.detect.evidence import Layers
-from dpm.detect.methods import Method, Origin, linear_layers
-from dpm.detect.trials import Plan
+from dpm.detect.evidence import Fields
+from dpm.detect.hindcast import Plan, Target
+from dpm.detect.methods import Method, Origin, linear_fields
 from dpm.vae.coherence import BEFORE, HALO, CoherenceVae, explain, train_on_patches
 
 
@@ -20,20 +20,21 @@ class Reconstruction(Method):
 
     forecast_halo = HALO
     memory = BEFORE
+    needs_fitting = True
 
-    def prepared(self, cells: np.ndarray, plan: Plan) -> "Method":
+    def fitted(self, cells: np.ndarray, plan: Plan, event: Target) -> "Method":
         if self.model is not None:
             return self
-        history = cells[:, : plan.trials[-1].seen]
+        history = cells[:, : event.seen]
         return replace(self, model=train_on_patches(history, device=self.device, seed=self.seed))
 
-    def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Layers]:
+    def forecast(self, coherence: np.ndarray, plan: Plan, origin: Origin) -> list[Fields]:
         assert self.model is not None
         results = []
-        for trial in plan.trials:
-            observed = trial.observed(coherence)
-            expected, spread = explain(
-                self.model, coherence[: trial.seen], observed, origin=origin, device=self.device
+        for target in plan.targets:
+            observed = target.observed(coherence)
+            expected, std = explain(
+                self.model, coherence[: target.seen], observed, origin=origin, device=self.device
             )
-            results.append(linear_layers(expected, spread, observed))
+            results.append(linear_fields(expected, std, observed))
         return results

@@ -47,7 +47,7 @@ def run(
                 done += size
             except torch.OutOfMemoryError as error:
                 if size == 1:
-                    raise DpmError(f"{device} has no free memory. Use --device cpu.") from error
+                    raise DpmError(f"{device} has no free memory. Use `device='cpu'`.") from error
                 size //= 2
     return result[0], result[1]
 

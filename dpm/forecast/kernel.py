@@ -1,7 +1,8 @@
 """The default network's inference, fused into one numba kernel. A test holds it to network.py.
 
-Pixels go through in blocks whose whole state stays in the first-level cache, and every inner
-loop runs across the block, so that it compiles to vector instructions.
+Torch takes several times as long on a network this small. Pixels go through in blocks whose
+whole state stays in the first-level cache, and every inner loop runs across the block, so that it
+compiles to vector instructions.
 """
 
 from typing import Any
@@ -15,12 +16,14 @@ from dpm.forecast.settings import Architecture
 from dpm.forecast.timeline import Timeline
 from dpm.forecast.transforms import LEVELS, lookup_table
 
-_BLOCK = 128
+_BLOCK = 192
 _INPUTS = 4
 _MAX_HIDDEN = 32  # beyond this, torch's matrix products are faster than unrolled loops
 
 # Rows of a block's workspace. Two copies of the state follow them, used in turn.
-_VALUE, _COUNT, _SUM, _LENGTH_SUM, _UNIT, _MEAN, _LOG_VARIANCE = (row * _BLOCK for row in range(7))
+_VALUE, _COUNT, _SUM, _LOG_DAYS_SUM, _UNIT, _MEAN, _LOG_VARIANCE = (
+    row * _BLOCK for row in range(7)
+)
 _STATES = 7 * _BLOCK
 
 
@@ -39,7 +42,7 @@ def run(
         (0,) * sizes.hidden_size,  # a tuple's length is known when compiling, so loops unroll
         coherence,
         lookup_table(sizes.transform),
-        (timeline.lengths, timeline.seen.astype(np.int64), timeline.target_lengths),
+        (timeline.log_days, timeline.seen.astype(np.int64), timeline.target_log_days),
         _gate_weights(weights, sizes.hidden_size),
         (
             np.column_stack([weights["dec_fc.0.weight"], weights["dec_fc.0.bias"]]),
@@ -68,7 +71,7 @@ def _forecast(
     decoder: Any,
     result: np.ndarray,
 ) -> None:
-    lengths, seen, target_lengths = timeline
+    log_days, seen, target_log_days = timeline
     size = (len(units) + _INPUTS) * _BLOCK
     work = np.empty(_STATES + 2 * size, f32)
     for first in range(0, coherence.shape[1], _BLOCK):
@@ -80,11 +83,11 @@ def _forecast(
         target = np.searchsorted(seen, 1)
         for step in range(seen[-1]):
             _load(coherence[step, first:last], table, work)
-            _observe(work, old[len(units) * _BLOCK :], lengths[step])
+            _observe(work, old[len(units) * _BLOCK :], log_days[step])
             _advance(units, gates, old, new)
             old, new = new, old
             while target < len(seen) and seen[target] == step + 1:
-                _decode(units, decoder, work, old, target_lengths[target])
+                _decode(units, decoder, work, old, target_log_days[target])
                 for pixel in range(last - first):
                     if work[_COUNT + pixel]:
                         result[0, target, first + pixel] = work[_MEAN + pixel]
@@ -114,20 +117,20 @@ def _load(coherence: np.ndarray, table: np.ndarray, work: np.ndarray) -> None:
 
 
 @jit
-def _observe(work: np.ndarray, inputs: np.ndarray, length: f32) -> None:
+def _observe(work: np.ndarray, inputs: np.ndarray, log_days: f32) -> None:
     for pixel in range(_BLOCK):
         value = work[_VALUE + pixel]
         present = f32(1) if value == value else f32(0)
         value = value if value == value else f32(0)
         work[_COUNT + pixel] += present
         work[_SUM + pixel] += value
-        work[_LENGTH_SUM + pixel] += length * present
+        work[_LOG_DAYS_SUM + pixel] += log_days * present
         share = f32(1) / max(work[_COUNT + pixel], f32(1))
         mean = work[_SUM + pixel] * share
         inputs[pixel] = f32(3) * (value - mean) * present
         inputs[_BLOCK + pixel] = mean - f32(1)
         inputs[2 * _BLOCK + pixel] = f32(1) - present
-        inputs[3 * _BLOCK + pixel] = (length - work[_LENGTH_SUM + pixel] * share) * present
+        inputs[3 * _BLOCK + pixel] = (log_days - work[_LOG_DAYS_SUM + pixel] * share) * present
 
 
 @jit
@@ -161,17 +164,17 @@ def _advance(units: Any, gates: np.ndarray, old: np.ndarray, new: np.ndarray) ->
 
 
 @jit
-def _decode(units: Any, decoder: Any, work: np.ndarray, state: np.ndarray, length: f32) -> None:
+def _decode(units: Any, decoder: Any, work: np.ndarray, state: np.ndarray, log_days: f32) -> None:
     layer, heads = decoder
     width = len(units) + _INPUTS
     context = state[len(units) * _BLOCK :]
     for pixel in range(_BLOCK):
         share = f32(1) / max(work[_COUNT + pixel], f32(1))
-        mean, usual_length = work[_SUM + pixel] * share, work[_LENGTH_SUM + pixel] * share
+        mean, usual_log_days = work[_SUM + pixel] * share, work[_LOG_DAYS_SUM + pixel] * share
         context[pixel] = mean - f32(1)
         context[_BLOCK + pixel] = np.sqrt(share)
-        context[2 * _BLOCK + pixel] = length - usual_length
-        context[3 * _BLOCK + pixel] = usual_length
+        context[2 * _BLOCK + pixel] = log_days - usual_log_days
+        context[3 * _BLOCK + pixel] = usual_log_days
         work[_MEAN + pixel] = mean + heads[0, -1]
         work[_LOG_VARIANCE + pixel] = heads[1, -1]
     for unit in range(len(layer)):

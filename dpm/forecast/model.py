@@ -79,7 +79,7 @@ def load_model(source: ModelLike, *, transform: str | None = None) -> Model:
     if transform not in (None, model.architecture.transform):
         raise InputError(
             f"{model.name} was trained with the {model.architecture.transform} transform, not "
-            f"{transform}. Leave out --transform."
+            f"{transform}. Leave out `transform`."
         )
     return model
 

@@ -39,21 +39,21 @@ class Forecaster(nn.Module):
             filled = torch.where(values.isnan(), values.nanmean(0).nan_to_num(), values)
             return self._decode(_after(self.rnn(filled)[0], seen))
 
-        lengths, target_lengths = (
+        log_days, target_log_days = (
             torch.as_tensor(each, device=values.device)[:, None, None]
-            for each in (timeline.lengths, timeline.target_lengths)
+            for each in (timeline.log_days, timeline.target_log_days)
         )
         present = (~values.isnan()).float()
         values = values.nan_to_num()
         count = present.cumsum(0).clamp(min=1)
         mean = values.cumsum(0) / count
-        usual_length = (lengths * present).cumsum(0) / count
+        usual_log_days = (log_days * present).cumsum(0) / count
         inputs = [3 * (values - mean) * present, mean - 1, 1 - present]
-        states = self.rnn(torch.cat([*inputs, (lengths - usual_length) * present], -1))[0]
+        states = self.rnn(torch.cat([*inputs, (log_days - usual_log_days) * present], -1))[0]
 
-        mean, usual_length = _after(mean, seen), _after(usual_length, seen)
-        doubt = _after(count, seen).clamp(min=1).rsqrt()
-        context = [mean - 1, doubt, target_lengths - usual_length, usual_length]
+        mean, usual_log_days = _after(mean, seen), _after(usual_log_days, seen)
+        uncertainty = _after(count, seen).clamp(min=1).rsqrt()
+        context = [mean - 1, uncertainty, target_log_days - usual_log_days, usual_log_days]
         departure, log_variance = self._decode(torch.cat([_after(states, seen), *context], -1))
         return mean + departure, log_variance
 
@@ -67,7 +67,7 @@ class Forecaster(nn.Module):
         hidden, width = self.architecture.hidden_size, self.architecture.data_dim
         weights = dict(self.named_parameters())
         weights["rnn.bias_hh_l0"][hidden : 2 * hidden] = torch.linspace(-1, 3, hidden)
-        # Pair length may never vary in training, and must then have no effect later.
+        # The temporal baseline may never vary in training, and must then have no effect later.
         weights["rnn.weight_ih_l0"][:, -width:] = 0
         weights["dec_fc.0.weight"][:, -2 * width :] = 0
         self.dec_mean.weight *= 0.1

@@ -9,6 +9,10 @@ from dpm.forecast.transforms import TRANSFORMS
 
 _LIMITS = {"hidden_size": 4096, "layers": 16, "decoder_size": 4096, "decoder_layers": 16}
 MAX_PIXELS = 5_000_000
+TRAINING_OPTIONS = (
+    *(*_LIMITS, "transform", "pixels", "held_out"),
+    *(field.name for field in fields(Recipe)),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +20,7 @@ class Architecture:
     """Sizes of the network.
 
     A ``relative`` network sees each value against the pixel's mean so far, with a missing flag
-    and the pair's length, and forecasts a departure from that mean. Otherwise it is the
+    and the temporal baseline, and forecasts a departure from that mean. Otherwise it is the
     published network, which sees the values alone.
     """
 
@@ -32,7 +36,7 @@ class Architecture:
         for name, limit in (_LIMITS | {"data_dim": 64}).items():
             value = getattr(self, name)
             if not isinstance(value, int) or not 1 <= value <= limit:
-                raise InputError(f"{name} must be a whole number from 1 to {limit}, not {value}.")
+                raise InputError(f"`{name}` must be a whole number from 1 to {limit}, not {value}.")
         if self.transform not in TRANSFORMS:
             raise InputError(f"Unknown transform {self.transform!r}. Use {', '.join(TRANSFORMS)}.")
 
@@ -62,9 +66,11 @@ class Architecture:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TrainingSettings:
     """Everything that decides a trained model, apart from the data and the seed."""
 
+    preset: str
+    """Which one it began as. That also picks the detector, and the pairs to train on."""
     architecture: Architecture
     recipe: Recipe
     pixels: int
@@ -73,13 +79,14 @@ class Settings:
 
     def __post_init__(self) -> None:
         if not 2 <= self.pixels <= MAX_PIXELS:
-            raise InputError(f"pixels must be from 2 to {MAX_PIXELS:,}, not {self.pixels}.")
+            raise InputError(f"`pixels` must be from 2 to {MAX_PIXELS:,}, not {self.pixels}.")
         if not 0 < self.held_out < 1:
-            raise InputError(f"held_out must lie between 0 and 1, not {self.held_out}.")
+            raise InputError(f"`held_out` must lie between 0 and 1, not {self.held_out}.")
 
 
 PRESETS = {
-    "default": Settings(
+    "default": TrainingSettings(
+        preset="default",
         architecture=Architecture(
             hidden_size=8,
             layers=1,
@@ -93,7 +100,8 @@ PRESETS = {
         ),
         pixels=40_960,
     ),
-    "paper": Settings(
+    "paper": TrainingSettings(
+        preset="paper",
         architecture=Architecture(
             hidden_size=256,
             layers=1,
@@ -108,7 +116,9 @@ PRESETS = {
 }
 
 
-def preset_settings(preset: str = "default", device: str = "cpu", **options: Any) -> Settings:
+def preset_settings(
+    preset: str = "default", device: str = "cpu", **options: Any
+) -> TrainingSettings:
     """A preset with some fields changed. An option that is None keeps the preset's value."""
     if preset not in PRESETS:
         raise InputError(f"Unknown preset {preset!r}. Use {' or '.join(PRESETS)}.")

@@ -9,7 +9,7 @@ _REVISIT_DAYS = 12
 
 @dataclass(frozen=True)
 class Timeline:
-    """``days`` is the length of each pair read, in order.
+    """``days`` is the temporal baseline of each pair read, in order.
 
     Forecast ``i`` is for a pair of ``target_days[i]`` days, made after the first ``seen[i]``
     pairs. ``seen`` never decreases.
@@ -20,13 +20,13 @@ class Timeline:
     target_days: np.ndarray
 
     @property
-    def lengths(self) -> np.ndarray:
-        return _network_length(self.days)
+    def log_days(self) -> np.ndarray:
+        return _log_days(self.days)
 
     @property
-    def target_lengths(self) -> np.ndarray:
-        return _network_length(self.target_days)
+    def target_log_days(self) -> np.ndarray:
+        return _log_days(self.target_days)
 
 
-def _network_length(days: np.ndarray) -> np.ndarray:
+def _log_days(days: np.ndarray) -> np.ndarray:
     return np.log(np.asarray(days) / _REVISIT_DAYS).astype(np.float32)

@@ -13,14 +13,14 @@ from dpm.core.errors import InputError
 from dpm.core.training import fit, seeded, weights_of
 from dpm.forecast.model import Model
 from dpm.forecast.network import Forecaster
-from dpm.forecast.settings import Settings
+from dpm.forecast.settings import TrainingSettings
 from dpm.forecast.timeline import Timeline
 from dpm.forecast.transforms import transform
 
 _WINDOW = 60  # pairs in a training step, which bounds the time whatever the history's length
 _FEW_DATES = 12
 _SMALL = 32
-_MOST_HISTORIES = 4
+_MAX_HISTORIES = 4
 _HOLES = 0.03
 _HELD_OUT_BATCH = 2048
 
@@ -29,14 +29,14 @@ def fit_forecaster(
     coherence: np.ndarray,
     days: np.ndarray,
     ends: np.ndarray,
-    settings: Settings,
+    settings: TrainingSettings,
     *,
     device: str = "cpu",
     seed: int = 0,
 ) -> Model:
     """Train on ``coherence`` (pairs, pixels), NaN where missing.
 
-    ``days`` is each pair's length and ``ends`` its end date, in ascending order.
+    ``days`` is each pair's temporal baseline and ``ends`` its end date, in ascending order.
     """
     if coherence.shape[1] < 2:
         raise InputError("Fewer than two pixels have a pre-event history. Widen the area.")
@@ -47,7 +47,7 @@ def fit_forecaster(
     unseen = unseen_dates(ends) if sizes.relative else ends[:0]
     with seeded(seed), _threads_for(sizes.hidden_size):
         network = Forecaster(sizes).to(device)
-        lessons = _Lessons(network, values, days, ends, np.isin(ends, unseen))
+        loss = _Loss(network, values, days, ends, np.isin(ends, unseen))
         order = torch.randperm(values.shape[1]).to(device)
         count = min(max(round(len(order) * settings.held_out), 1), len(order) - 1)
         held_out, training = order[:count], order[count:]
@@ -55,12 +55,13 @@ def fit_forecaster(
         wanted = round(settings.pixels * (1 - settings.held_out))
         result = fit(
             network,
-            lambda batch: lessons.loss(training[batch % len(training)]),
+            lambda batch: loss.of_batch(training[batch % len(training)]),
             max(wanted, 1) if sizes.relative else len(training),
-            lambda: lessons.held_out_loss(held_out),
+            lambda: loss.held_out(held_out),
             settings.recipe,
         )
     record = {
+        "preset": settings.preset,
         "recipe": asdict(settings.recipe),
         "pixels": len(order),
         "held_out": settings.held_out,
@@ -88,7 +89,7 @@ def unseen_dates(ends: np.ndarray) -> np.ndarray:
     return dates[:3:-4][::-1] if len(dates) > 3 * _FEW_DATES else dates[:0]
 
 
-class _Lessons:
+class _Loss:
     """Turns sampled pixels into losses."""
 
     def __init__(
@@ -102,13 +103,13 @@ class _Lessons:
         self.network, self.values, self.days, self.unseen = network, values, days, unseen
         self.dates = np.unique(ends, return_inverse=True)[1]
 
-    def loss(self, pixels: Tensor) -> Tensor:
+    def of_batch(self, pixels: Tensor) -> Tensor:
         if not self.network.architecture.relative:
             return self._losses(self.values[:, pixels], self.days, self.dates)[0].sum() / len(
                 pixels
             )
         # Short histories are cheap, and several to a step keep one date from steering it.
-        parts = pixels.chunk(int(np.clip(_WINDOW // len(self.days), 1, _MOST_HISTORIES)))
+        parts = pixels.chunk(int(np.clip(_WINDOW // len(self.days), 1, _MAX_HISTORIES)))
         return torch.stack([self._varied_loss(part) for part in parts]).mean()
 
     def _varied_loss(self, pixels: Tensor) -> Tensor:
@@ -116,10 +117,10 @@ class _Lessons:
         values = self.values[:, pixels][pairs]
         values = values.masked_fill(torch.rand_like(values) < _HOLES, torch.nan)
         losses, counted = self._losses(values, self.days[pairs], dates)
-        taught = torch.as_tensor(~self.unseen[pairs], device=values.device)
-        return losses[taught].sum() / counted[taught].sum().clamp(min=1)
+        trained = torch.as_tensor(~self.unseen[pairs], device=values.device)
+        return losses[trained].sum() / counted[trained].sum().clamp(min=1)
 
-    def held_out_loss(self, pixels: Tensor) -> float:
+    def held_out(self, pixels: Tensor) -> float:
         """Gaussian negative log-likelihood, in nats a forecast."""
         total = count = 0.0
         recent = slice(-2 * _WINDOW if self.network.architecture.relative else None, None)
@@ -132,10 +133,10 @@ class _Lessons:
     def _varied_history(self) -> tuple[np.ndarray, np.ndarray]:
         """Pairs for one step, and the order of their dates.
 
-        A network that always met the dates in the same places would learn their weather by
+        A network that always met the dates in the same places would learn their losses by
         heart. So a history begins at random; a short one also skips dates and may run backwards.
         """
-        # How many of a network's longer pairs are read depends on the event pair's length.
+        # How many of a network's longer pairs are read depends on how long the event pair is.
         shortest_of_its_date = np.append(np.diff(self.dates) > 0, True)
         longest = self.days[_up_to(len(self.days) - 1)]
         pairs = np.flatnonzero(shortest_of_its_date | (self.days <= longest))

@@ -15,7 +15,7 @@ _LOGIT_MARGIN = 1e-6
 def transform(coherence: np.ndarray, name: str) -> np.ndarray:
     """Transformed coherence as float32: finite for 0 and 1, NaN for NaN.
 
-    ``fisher`` is artanh(γ), on which speckle has nearly the same spread at every coherence.
+    ``fisher`` is artanh(γ), on which speckle has nearly the same variance at every coherence.
     ``logit_squared`` is ln(γ²/(1−γ²)) and ``logit`` is ln(γ/(1−γ)).
     """
     if name == "fisher":

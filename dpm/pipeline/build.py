@@ -1,39 +1,38 @@
-"""``dpm build-stack``: from whatever a processor delivered to one aligned stack."""
+"""``build_stack``: from whatever a processor delivered to one aligned stack."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import xarray as xr
-from rasterio.crs import CRS
 
-from dpm.core.atomic import PathLike
+from dpm.core.atomic import PathLike, is_zarr
 from dpm.core.errors import InputError
+from dpm.core.locations import Location, scratch_space
 from dpm.core.progress import log
-from dpm.pipeline import build_report
+from dpm.geo.area import Area, AreaLike
+from dpm.geo.arrays import open_layers
+from dpm.geo.masks import MaskLike
 from dpm.sources.discovery import Input, find_pairs
-from dpm.sources.records import HELD, LeftOut, Search, Traits
-from dpm.stack import writing
-from dpm.stack.alignment import parse_crs
-from dpm.stack.area import Area, AreaLike
-from dpm.stack.assembly import Batch, Recipe, append_pairs, create_stack
-from dpm.stack.catalogue import Catalogue
-from dpm.stack.chunks import Location
+from dpm.sources.records import HELD, Acquisition, Search
+from dpm.stack import assembly, writing
 from dpm.stack.groups import one_group
-from dpm.stack.store import find_catalogue, open_location, open_stack
+from dpm.stack.messages import left_out_lines, log_build
+from dpm.stack.metadata import StackMetadata
+from dpm.stack.settings import StackSettings, parse_crs
+from dpm.stack.store import find_metadata, open_stack
 
 
 def build_stack(
     inputs: Input | Sequence[Input],
     output: PathLike | None = None,
     *,
-    aoi: AreaLike | None = None,
-    mask: PathLike | None = None,
-    crs: str | int | CRS | None = None,
+    aoi: "AreaLike | None" = None,
+    mask: "MaskLike | None" = None,
+    crs: Any = None,
     resolution: float | None = None,
     track: str | int | None = None,
     direction: str | None = None,
@@ -41,8 +40,8 @@ def build_stack(
     estimator: str | None = None,
     producer_masks: bool = True,
     exclude: str | Sequence[str] = (),
-    dates: PathLike | None = None,
-    like: PathLike | None = None,
+    dates: PathLike | Sequence[Any] | None = None,
+    like: PathLike | xr.DataArray | None = None,
     variable: str | None = None,
     full_scale: float | None = None,
     first_day: int | None = None,
@@ -53,82 +52,93 @@ def build_stack(
 
     ``inputs`` are folders, files, globs or xarray objects. ``output`` is a path or an fsspec
     URL; without one the stack is returned in memory. ``aoi`` is (west, south, east, north) in
-    degrees or a vector file. ``append`` adds new pairs to ``output`` on its own grid and under
+    degrees, or polygons. ``append`` adds new pairs to ``output`` on its own grid and under
     its own mask. The other keywords are the options of ``dpm build-stack``.
     """
     if append and (overwrite or output is None):
-        raise InputError("--append adds to the stack named by -o, and cannot go with --overwrite.")
-    area = None if aoi is None else Area.of(aoi)
-    recipe = Recipe(
-        area,
-        _absolute(mask),
-        parse_crs(crs),
-        resolution,
-        full_scale,
-        producer_masks,
-        variable,
-        first_day,
+        raise InputError("`append=True` needs `output`, and cannot go with `overwrite=True`.")
+    settings = StackSettings(
+        aoi=None if aoi is None else Area.of(aoi),
+        mask=mask,
+        crs=parse_crs(crs),
+        resolution=resolution,
+        full_scale=full_scale,
+        producer_masks=producer_masks,
+        variable=variable,
+        first_day=first_day,
     )
-    search = Search(_absolute(dates), _absolute(like))
-    wanted = Traits.of(track, direction, polarisation, estimator)
-    excluded = [exclude] if isinstance(exclude, str) else exclude
-    build = partial(_build, _listed(inputs), recipe, search, wanted, excluded)
+    if isinstance(dates, str | os.PathLike):
+        dates = Path(os.path.abspath(os.path.expanduser(dates)))
+    search = Search(
+        dates=dates if dates is None or isinstance(dates, Path) else list(dates),
+        like=None if like is None else open_layers(like, "like")[0],
+        exclude=[exclude] if isinstance(exclude, str) else exclude,
+    )
+    wanted = Acquisition.of(track, direction, polarisation, estimator)
+    build = partial(_build, _listed(inputs), settings, search, wanted)
     if output is not None:
-        return build(Location.of(output), append=append, overwrite=overwrite)
-    with tempfile.TemporaryDirectory(prefix="dpm-") as scratch:
-        location = replace(Location.of(Path(scratch, "stack.zarr")), name="The stack")
-        stack = build(location, append=False, overwrite=False).load()
-    stack.encoding.clear()
-    return stack
+        build(Location.of(output), append=append, overwrite=overwrite)
+        return open_stack(output)
+    with scratch_space(None) as scratch:
+        build(replace(scratch / "stack.zarr", name="The stack"), append=False, overwrite=False)
+        return open_stack((scratch / "stack.zarr").root).load().drop_encoding()
 
 
 def _build(
     inputs: list[Input],
-    recipe: Recipe,
+    settings: StackSettings,
     search: Search,
-    wanted: Traits,
-    exclude: Sequence[str],
+    wanted: Acquisition,
     location: Location,
     *,
     append: bool,
     overwrite: bool,
-) -> xr.Dataset:
-    existing = _existing(location) if append else None
-    if existing is None:
-        writing.check_output(location, overwrite=overwrite)
-    else:
-        recipe = recipe.continuing(existing, location.name)
+) -> None:
+    with writing.transaction(location, overwrite=overwrite or append) as staging:
+        if old := _existing(location) if append else None:
+            settings = settings.continuing(old.settings, location.name)
         # An empty pair is not held, so that a repaired file can take its place.
-        held = frozenset((e.start.day, e.end.day) for e in existing.entries if e.valid_pixels)
-        search = replace(search, held=held)
-    search = replace(
-        search, variable=recipe.variable, first_day=recipe.first_day, masks=recipe.producer_masks
-    )
-    pairs, left_out = find_pairs(inputs, search, exclude)
-    left_out += [LeftOut(pair.layer.name, HELD) for pair in pairs if pair.days in search.held]
-    pairs = [pair for pair in pairs if pair.days not in search.held]
-    if pairs:
-        seen_before = any(item.reason == HELD for item in left_out)
-        pairs, others, traits = one_group(pairs, wanted, existing, may_be_empty=seen_before)
-        left_out += others
-    if not pairs:
-        build_report.nothing_new(inputs, left_out)
-    elif existing is None:
-        batch = Batch(pairs, left_out, traits)
-        build_report.built(
-            create_stack(location, batch, recipe, overwrite=overwrite), pairs, location.name
+        held = frozenset(pair.days for pair in (old.pairs if old else ()) if pair.valid_pixels)
+        search = replace(search, held=held, masks=settings.producer_masks)
+        search = replace(search, variable=settings.variable, first_day=settings.first_day)
+        found, left_out = find_pairs(inputs, search)
+        any_held = any(item.reason == HELD for item in left_out)
+        found, others, acquisition = one_group(
+            found, wanted, old, may_be_empty=any_held or not found
         )
-    else:
-        batch = Batch(pairs, left_out, traits)
-        build_report.built(append_pairs(location, existing, batch, recipe), pairs, location.name)
-    return open_location(location)
+        left_out += others
+        if not found:
+            lines = "".join(f"\n  Left out {line}" for line in left_out_lines(left_out))
+            if not any_held:
+                raise _nothing_found(inputs, lines)
+            log.info("No new pair: the stack is unchanged.%s", lines)
+            return
+        if old:
+            assembly.check_fits(location, old, found)
+        stack, pairs = (old, found) if old else assembly.start_stack(staging, found, settings)
+        home = location if old else staging
+        stack, mosaics = assembly.add_pairs(staging, home, stack, pairs, settings.full_scale)
+        left_out += assembly.duplicates(mosaics)
+        stack = assembly.with_left_out(replace(stack, acquisition=acquisition.known()), left_out)
+        writing.publish(staging, location, stack, old)
+    log_build(location.name, stack, found, mosaics, left_out)
 
 
-def _listed(inputs: Input | Sequence[Input]) -> list[Input]:
+def _nothing_found(inputs: list[Input], left_out: str) -> InputError:
+    places = ", ".join([os.fspath(i) for i in inputs if isinstance(i, str | os.PathLike)][:6])
+    return InputError(
+        f"No coherence found in {places or 'the inputs'}. Give a processor's products, rasters "
+        "with two dates in their names (20240211_20240306.tif), or a CSV manifest with the "
+        f"columns path,start,end.{left_out}"
+    )
+
+
+def _listed(inputs: Any) -> list[Input]:
     """The inputs, with stacks among them opened by the reader that notices missing chunks."""
     single = isinstance(inputs, str | os.PathLike | xr.Dataset | xr.DataArray)
-    listed: list[Any] = [inputs] if single else list(cast(Sequence[Input], inputs))
-    return [open_stack(item) if _is_stack(item) else item for item in listed]
+    return [
+        open_stack(item) if _is_stack(item) else item for item in ([inputs] if single else inputs)
+    ]
 
 
 def _is_stack(item: Input) -> bool:
@@ -136,20 +146,15 @@ def _is_stack(item: Input) -> bool:
         return False
     if "://" in os.fspath(item):
         return os.fspath(item).rstrip("/").endswith(".zarr")
-    return os.path.isdir(item) and find_catalogue(Location.of(item)) is not None
+    return (is_zarr(item) or not os.path.exists(item)) and bool(find_metadata(Location.of(item)))
 
 
-def _absolute(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(os.path.abspath(os.path.expanduser(path)))
-
-
-def _existing(location: Location) -> Catalogue | None:
-    writing.finish_swap(location)
-    if found := find_catalogue(location):
+def _existing(location: Location) -> StackMetadata | None:
+    if found := find_metadata(location):
         return found[1]
-    if location.is_local and os.path.exists(location.root):
+    if any(not name.startswith(".dpm-") for name in location.names()):
         raise InputError(
-            f"{location.name} is not a stack as dpm build-stack wrote it, so nothing can be "
+            f"{location.name} is not a stack as `dpm.build_stack` wrote it, so nothing can be "
             "appended. Give it and the new files as inputs to a new stack."
         )
     log.info("%s does not exist yet, so it is built from these inputs alone.", location.name)

@@ -2,23 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import combinations
 
+import dask.array as da
 import numpy as np
-import pandas as pd
 import xarray as xr
+from odc.geo.geobox import GeoBox
 
 from dpm.core.errors import InputError
-from dpm.core.progress import log, progress
-from dpm.detect.combine import NEIGHBOURHOOD, Correlation, merge
-from dpm.products import ground
-from dpm.products.geotiff import BANDS, WINDOW, MapLike, georeferenced_grid, map_name, open_map
-from dpm.products.lazy import in_threads, lazy_layers
-from dpm.products.tags import event_time, pair_spans
-from dpm.stack.grid import Grid, Window, windows
-from dpm.stack.placement import beside, bounds_in, covering, crop
+from dpm.core.graphs import compute
+from dpm.core.progress import log
+from dpm.core.tiles import Window, map_tiles, on_tiles
+from dpm.detect.classes import DamageClass
+from dpm.detect.combine import NEIGHBOURHOOD, correlation_matrix, correlation_sums, merge
+from dpm.geo.grid import bounds_in, covering, grid_of, pixel_metres
+from dpm.geo.longitudes import union
+from dpm.geo.warp import regrid
+from dpm.products import tags
+from dpm.products.geotiff import (
+    BANDS,
+    LAYERS,
+    WINDOW,
+    MapLike,
+    as_map,
+    georeferenced_grid,
+    map_name,
+    open_map,
+)
 from dpm.version import __version__
 
 MAX_PIXELS = 2**32
@@ -42,12 +54,15 @@ def combine_maps(maps: Sequence[MapLike]) -> xr.Dataset:
             )
     _check_one_event(tracks)
     grid = _common_grid(tracks)
-    correlation = _correlation(tracks, grid)
-    dtypes = {**dict.fromkeys(BANDS, np.float32), "classes": np.uint8}
-    layers = lazy_layers(partial(_merge_window, tracks, grid, correlation), grid, dtypes)
+    scores = on_tiles(
+        lambda _, tile: correlation_sums(tile), WINDOW, _on_grid(tracks, ["score"], grid)
+    )
+    correlation = correlation_matrix(np.sum(compute(scores, "Comparing the tracks"), axis=0))
+    layers = _on_grid(tracks, LAYERS, grid)
+    merged = map_tiles(partial(_merge, correlation), layers, layers=len(LAYERS), halo=NEIGHBOURHOOD)
     attrs = _tags(tracks, correlation)
     log.info(attrs["calibration"])
-    return xr.Dataset(layers, grid.coords(), attrs)
+    return as_map(merged, grid, attrs)
 
 
 def _check_one_event(tracks: list[xr.Dataset]) -> None:
@@ -60,71 +75,53 @@ def _check_one_event(tracks: list[xr.Dataset]) -> None:
             )
 
 
-def _when(track: xr.Dataset) -> tuple[tuple[pd.Timestamp, pd.Timestamp] | None, str]:
+def _when(track: xr.Dataset) -> tuple[tuple[datetime, datetime] | None, str]:
     """A span that overlaps those of other maps of the event, and words for it."""
-    if (event := event_time(track.attrs)) is not None:
+    if event := tags.event_time(track.attrs):
         half_day = timedelta(hours=12)  # one map may give the day, and another the time
-        return (event - half_day, event + half_day), f"the event of {track.attrs['event']}"
-    if spans := pair_spans(track.attrs, "event_pair"):
-        shared = max(span.start for span in spans), min(span.end for span in spans)
+        return (event.time - half_day, event.time + half_day), f"the event of {event}"
+    if pairs := [pair for pair in tags.pairs_used(track.attrs) if pair.role == "event"]:
+        shared = max(pair.start.time for pair in pairs), min(pair.end.time for pair in pairs)
         return shared, f"the pair {track.attrs['event_pair']}"
     log.warning("%s does not record its event, so that cannot be checked.", map_name(track))
     return None, ""
 
 
-def _common_grid(tracks: list[xr.Dataset]) -> Grid:
+def _common_grid(tracks: list[xr.Dataset]) -> GeoBox:
     grids = [georeferenced_grid(track, "combining") for track in tracks]
-    areas = np.array([math.prod(ground.central_pixel_metres(grid)) for grid in grids])
+    areas = np.array([math.prod(pixel_metres(grid)) for grid in grids])
     finest = grids[int(np.argmax(areas < 1.05 * areas.min()))]  # the first, among near equals
     names = ", ".join(map(map_name, tracks))
     extents = np.array([bounds_in(grid, finest.crs) for grid in grids])
     if not np.isfinite(extents).all():
         raise InputError(f"{names} lie too far apart. Combine only maps of the same region.")
-    if finest.crs == ground.LONLAT:
-        extents = np.array([beside(extent, finest.bounds) for extent in extents])
-    union = (*extents[:, :2].min(axis=0), *extents[:, 2:].max(axis=0))
-    grid = crop(finest, covering(finest, union))
+    grid = covering(
+        finest, union([finest.boundingbox.bbox, *extents], degrees=finest.crs.geographic)
+    )
     covered = np.prod(extents[:, 2:] - extents[:, :2], axis=1).sum()
     pixels = covered / abs(finest.transform.determinant)
     if math.prod(grid.shape) > min(MAX_PIXELS, max(_MAX_GROWTH * pixels, 2**24)):
         raise InputError(
-            f"One grid over {names} would need {grid.shape[1]:,} × {grid.shape[0]:,} pixels. "
+            f"One grid over {names} would need {grid.width:,} × {grid.height:,} pixels. "
             "Combine only maps of the same region."
         )
     return grid
 
 
-def _correlation(tracks: list[xr.Dataset], grid: Grid) -> np.ndarray:
-    gathered = Correlation(len(tracks))
-    grids = [Grid.of(track) for track in tracks]
-    tiles = [crop(grid, window) for window in windows(grid.shape, WINDOW)]
-
-    def read(tile: Grid) -> np.ndarray:
-        pairs = zip(tracks, grids, strict=True)
-        return np.stack([ground.regrid([track["score"]], own, tile)[0] for track, own in pairs])
-
-    with progress("Comparing the tracks", len(tiles)) as advance:
-        for scores in in_threads(read, tiles):
-            gathered.add(scores)
-            advance()
-    return gathered.matrix()
+def _on_grid(tracks: list[xr.Dataset], names: Sequence[str], grid: GeoBox) -> da.Array:
+    """The named layers of the first track, then of the second, and so on."""
+    layers = (da.stack([track[name].data.astype("f4") for name in names]) for track in tracks)
+    return da.concatenate([regrid(next(layers), grid_of(track), grid, WINDOW) for track in tracks])
 
 
-def _merge_window(
-    tracks: list[xr.Dataset], grid: Grid, correlation: np.ndarray, window: Window
-) -> dict[str, np.ndarray]:
-    rows, columns = (slice(s.start - NEIGHBOURHOOD, s.stop + NEIGHBOURHOOD) for s in window)
-    tile = crop(grid, (rows, columns))
-    read = [
-        ground.regrid([track[name] for name in (*BANDS, "classes")], Grid.of(track), tile)
-        for track in tracks
-    ]
-    scores, *others, classes = (np.stack(layer) for layer in zip(*read, strict=True))
-    score, merged_classes, weights = merge(scores, classes, correlation)
-    means = [(weights * np.where(weights > 0, layer, 0)).sum(axis=0) for layer in others]
-    inner = (slice(NEIGHBOURHOOD, -NEIGHBOURHOOD),) * 2
-    layers = zip((*BANDS, "classes"), (score, *means, merged_classes), strict=True)
-    return {name: layer[inner] for name, layer in layers}
+def _merge(correlation: np.ndarray, _: Window, values: np.ndarray) -> np.ndarray:
+    by_track = values.reshape(len(correlation), len(LAYERS), *values.shape[1:])
+    own = dict(zip(LAYERS, by_track.swapaxes(0, 1), strict=True))
+    classes = np.nan_to_num(own.pop("classes"), nan=DamageClass.NO_DATA)
+    score, classes, weights = merge(own.pop("score"), classes, correlation)
+    merged = {name: (weights * np.where(weights > 0, own[name], 0)).sum(axis=0) for name in own}
+    merged |= {"score": score, "classes": classes}
+    return np.stack([merged[name] for name in LAYERS], dtype=np.float32)
 
 
 def _tags(tracks: list[xr.Dataset], correlation: np.ndarray) -> dict[str, str]:
@@ -140,7 +137,7 @@ def _tags(tracks: list[xr.Dataset], correlation: np.ndarray) -> dict[str, str]:
         for number, track in enumerate(tracks, 1)
         if (statement := track.attrs.get("scene_statement"))
     )
-    tags = {
+    merged = {
         "event": max(distinct("event"), key=len, default=""),
         "event_pair": ",".join(distinct("event_pair")),
         "history_pairs": ",".join(distinct("history_pairs")),
@@ -152,4 +149,4 @@ def _tags(tracks: list[xr.Dataset], correlation: np.ndarray) -> dict[str, str]:
         "calibration": f"{len(tracks)} calibrated maps were merged, allowing for a correlation "
         f"of their errors of {between}.",
     }
-    return {key: value for key, value in tags.items() if value}
+    return {key: value for key, value in merged.items() if value}

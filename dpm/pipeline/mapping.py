@@ -1,28 +1,31 @@
-"""``dpm generate-map``: from a stack and an event to a calibrated damage map."""
+"""``generate_map``: from a stack and an event to a calibrated damage map."""
 
 import json
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from dpm.core.atomic import PathLike, atomic_output, refuse_existing, staged_outputs
+from dpm.core.atomic import PathLike, atomic_output, refuse_existing
 from dpm.core.devices import resolve_device
 from dpm.core.errors import InputError
+from dpm.core.graphs import active_client
+from dpm.core.locations import scratch_space
 from dpm.core.progress import log
-from dpm.core.scheduler import active_client
-from dpm.detect.methods import Evidence, Published
-from dpm.detect.trials import Plan
-from dpm.detect.verdict import describe_scene
-from dpm.pipeline.choices import choose_method, make_plans, refuse_hindsight
-from dpm.pipeline.rehearsal import Rehearsed, rehearse
+from dpm.detect.classification import describe_scene
+from dpm.detect.hindcast import Plan
+from dpm.detect.sensitivity import CELL
+from dpm.geo.geocode import geocode
+from dpm.pipeline.calibrate import Calibrated, CalibrationSample, cell_count
+from dpm.pipeline.choices import MapSettings, choose_method, make_plans, refuse_data_leakage
+from dpm.pipeline.scoring import score_stack
 from dpm.pipeline.series import write_series
-from dpm.pipeline.tiles import score_stack, scratch_space
-from dpm.products.geotiff import map_paths, open_map, write_map
-from dpm.stack.geocode import geocode
-from dpm.stack.pairs import EventTime, Selection, choose_pairs, pair_label
+from dpm.products.geotiff import as_map, load_map, map_paths, open_map, write_map
+from dpm.stack.pairs import EventTime, Selection, choose_pairs, event_pair
+from dpm.stack.sampling import cell_coverage, sample_cells
+from dpm.stack.statistics import measured
 from dpm.stack.store import StackLike, open_stack
 from dpm.version import __version__
 
@@ -51,72 +54,71 @@ def generate_map(
     ``dpm generate-map``.
     """
     refuse_existing(map_paths(output) if output is not None else [], overwrite=overwrite)
-    if active_client() is None:  # a cluster's workers each look for their own
-        device = resolve_device(device)
+    device = device if active_client() else resolve_device(device)  # workers each find their own
+    settings = MapSettings(method=method, transform=transform, device=device, seed=seed)
     stack = open_stack(stack)
-    selection = choose_pairs(stack, event=event, pair=pair)
-    choice = choose_method(method, model, device=device, transform=transform, seed=seed)
+    index, choice = event_pair(stack, event=event, pair=pair), choose_method(settings, model)
     if series is not None:
         _check_series(series, method)
-    refuse_hindsight(choice, stack, selection)
-    sample_plan, plan = make_plans(choice, stack, selection)
+    coherence = stack["coherence"].data
+    stack, coverage = measured(stack, cell_coverage(coherence[index : index + 1], CELL))
+    selection = choose_pairs(stack, event=event, pair=pair)
+    refuse_data_leakage(choice, stack, selection)
+    hindcasts, plan = make_plans(choice, stack, selection)
+    labels, (target,) = stack["pair"].values, plan.targets
     log.info(
         "Event pair: %s (%d days). Earlier pairs read: %d, up to %s.",
-        pair_label(stack, selection.event),
-        plan.trials[0].days,
-        len(plan.pairs) - 1,
-        pair_label(stack, plan.pairs[-2]),
+        *(labels[index], target.days, target.seen, labels[plan.pairs[target.seen - 1]]),
+    )
+    shape = coherence.shape[1:]
+    count = cell_count(shape, choice.method, hindcasts)
+    cells = sample_cells(coverage, shape, size=CELL, count=count, seed=seed)
+    sample = CalibrationSample(
+        hindcasts, labels[hindcasts.pairs].tolist(), hindcasts.target_of(index), shape, cells
     )
     with ExitStack() as held:
         if series is not None:
             series = held.enter_context(atomic_output(series, overwrite=overwrite))
-        if scratch is None and output is not None:
-            # Beside the output: a temporary folder may be small, in memory or on one host only.
-            scratch = held.enter_context(staged_outputs(Path(output).parent, overwrite=False))
-        space = held.enter_context(scratch_space(scratch))
-        rehearsed = rehearse(stack, choice.method, sample_plan, seed=seed)
-        distant = device != "cpu" or "://" in stack.encoding.get("source", "")
-        result, loss = score_stack(
-            stack, rehearsed.method, plan, rehearsed.calibration, space, large_reads=distant
+        # Beside the output: a temporary folder may be small, in memory or on one host only.
+        space = held.enter_context(scratch_space(scratch or (output and Path(output).parent)))
+        layers, calibrated, loss = score_stack(
+            coherence, choice.method, plan, sample, settings, space
         )
-        result.attrs = _tags(stack, selection, plan, rehearsed, loss) | {
-            "method": method,
-            "model": choice.model_name,
-            "command": command,
-        }
-        log.info("%s\n%s", result.attrs["calibration"], result.attrs["scene_statement"])
-        if series is not None and isinstance(choice.method, Evidence | Published):
-            write_series(stack, choice.method.model, plan, series, device=device)
-        result = geocode(result, stack)
+        tags = _tags(stack, selection, plan, calibrated, loss)
+        tags |= {"method": method, "model": choice.model_name, "command": command}
+        tags["settings"] = json.dumps(asdict(settings))
+        log.info("%s\n%s", tags["calibration"], tags["scene_statement"])
+        if series is not None and choice.forecaster:
+            write_series(stack, choice.forecaster, plan.pairs, series, device=device)
+        result = as_map(*geocode(layers, stack), tags)
         if output is None:
-            return result.load()
+            return load_map(result)
         write_map(result, output, overwrite=overwrite)
     return open_map(output)
 
 
 def _check_series(series: PathLike, method: str) -> None:
     if method != "gru":
-        raise InputError(f"--series saves the GRU's forecasts, which --method {method} lacks.")
+        raise InputError(f"`series` saves the GRU's forecasts, which `method={method!r}` lacks.")
     if Path(series).suffix.lower() != ".zarr" or Path(series, "coherence").exists():
-        raise InputError(f"{series}: give --series a name of its own that ends in .zarr.")
+        raise InputError(f"{series}: give `series` a name of its own that ends in .zarr.")
 
 
 def _tags(
-    stack: xr.Dataset, selection: Selection, plan: Plan, rehearsed: Rehearsed, loss: float
+    stack: xr.Dataset, selection: Selection, plan: Plan, calibrated: Calibrated, loss: float
 ) -> dict[str, str]:
-    labels = {pair: pair_label(stack, pair) for pair in plan.pairs}
+    labels = {pair: str(stack["pair"].values[pair]) for pair in plan.pairs}
+    medians = stack["median_coherence"].values.round(3)
     tags = {
-        "event": selection.event_time,
+        "event": str(selection.event_time or ""),
         "event_pair": labels[selection.event],
         "history_pairs": ",".join(labels[p] for p in selection.history if p in labels),
         "extra_pairs": ",".join(labels[p] for p in selection.extra if p in labels),
-        "scene_statement": describe_scene(loss, rehearsed.losses),
-        "calibration": rehearsed.description,
+        "pair_medians": json.dumps({label: medians[p] for p, label in labels.items()}),
+        "scene_statement": describe_scene(loss, calibrated.losses),
+        "calibration": calibrated.description,
         "dpm_version": __version__,
     }
-    if rehearsed.false_alarm_rates is not None:
-        tags["false_alarm_rates"] = json.dumps(rehearsed.false_alarm_rates)
-    if "median_coherence" in stack.coords:
-        medians = np.round(stack["median_coherence"].values.astype(float), 3)
-        tags["pair_medians"] = json.dumps({name: medians[p] for p, name in labels.items()})
+    if calibrated.false_alarm_rates is not None:
+        tags["false_alarm_rates"] = json.dumps(calibrated.false_alarm_rates)
     return tags

@@ -1,4 +1,4 @@
-"""``dpm train``: fit the forecaster to pixels sampled across a stack."""
+"""``train``: fit the forecaster to pixels sampled across a stack."""
 
 import math
 from dataclasses import replace
@@ -11,16 +11,17 @@ from dpm.core.atomic import PathLike, refuse_existing
 from dpm.core.devices import resolve_device
 from dpm.core.errors import InputError
 from dpm.core.progress import log
-from dpm.detect.trials import Calendar
+from dpm.detect.hindcast import Calendar
 from dpm.forecast.model import Model, check_model_name
 from dpm.forecast.settings import preset_settings
-from dpm.stack.geocode import footprint
-from dpm.stack.pairs import EventTime, pair_spans, pre_event_pairs
+from dpm.geo.geocode import footprint
+from dpm.stack.pairs import EventTime, pair_dates, pre_event_pairs
 from dpm.stack.sampling import sample_patches
+from dpm.stack.statistics import measured
 from dpm.stack.store import StackLike, open_stack
 
-LEAST_PAIRS = 3
-_MOST_PAIRS = 240  # the default preset learns nothing more from older ones
+MIN_PAIRS = 3
+_MAX_PAIRS = 240  # the default preset learns nothing more from older ones
 _PATCHES = 100
 
 
@@ -47,19 +48,19 @@ def train(
         refuse_existing([output], overwrite=overwrite)
     device = resolve_device(device)
     settings = preset_settings(preset, device, **options)
-    stack = open_stack(stack)
+    (stack,) = measured(open_stack(stack))
     history, extra = pre_event_pairs(stack, event=event, pair=pair)
-    relative = settings.architecture.relative
-    pairs = sorted(history + extra)[-_MOST_PAIRS:] if relative else list(history)
+    networks = preset == "default"  # the paper reads sequential pairs alone
+    pairs = sorted(history + extra)[-_MAX_PAIRS:] if networks else list(history)
     calendar = Calendar.of(stack)
-    if len(pairs) < LEAST_PAIRS or len(set(calendar.ends[pairs])) < 2:
-        instead = ", or map with --method ccd, which needs one and no model" if pairs else ""
+    if len(pairs) < MIN_PAIRS or len(set(calendar.ends[pairs])) < 2:
+        instead = ", or map with `method='ccd'`, which needs one and no model" if pairs else ""
         raise InputError(
-            f"Training needs {LEAST_PAIRS} or more {'' if relative else 'consecutive '}pre-event "
+            f"Training needs {MIN_PAIRS} or more {'' if networks else 'consecutive '}pre-event "
             f"pairs that do not all end on one day, and the stack has {len(pairs)}. Add earlier "
             f"pairs{instead}."
         )
-    last_date = pair_spans(stack)[pairs[-1]][1]
+    last_date = pair_dates(stack)[pairs[-1]].end
     series = _sample_series(stack, pairs, settings.pixels, seed)
     log.info(
         "Training on %s pixels of %d pairs that end by %s, on %s.",
@@ -73,7 +74,7 @@ def train(
     days, ends = calendar.days[pairs], calendar.ends[pairs]
     model = fit_forecaster(series, days, ends, settings, device=device, seed=seed)
     log.info("Held-out loss: %.3f nats a forecast.", model.training["held_out_loss"])
-    record = {"preset": preset, "footprint": footprint(stack), "last_date": str(last_date)}
+    record = {"footprint": footprint(stack), "last_date": str(last_date)}
     model = replace(model, training=model.training | record)
     return model if output is None else model.save(output, overwrite=overwrite)
 

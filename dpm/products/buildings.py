@@ -8,19 +8,16 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
-from rasterio.crs import CRS
+from odc.geo.geobox import GeoBox
 
-from dpm.core.errors import InputError
-from dpm.core.progress import progress
+from dpm.core.tiles import Window
 from dpm.detect.classes import DamageClass, classify
-from dpm.products import ground
+from dpm.geo.grid import LONLAT, pixel_areas, to_lonlat, usual_crs
+from dpm.geo.vectors import VectorLike, read_vectors
+from dpm.geo.zonal import repaired, zonal_sums
 from dpm.products.geotiff import MapLike, georeferenced_grid, open_map
-from dpm.products.lazy import in_threads
 from dpm.products.palette import FLAGGED
-from dpm.products.zonal import repaired, zonal_sums
-from dpm.stack.grid import Grid, Window
 
-_BATCH = 50_000
 _SLIVER = 1e-6  # a smaller share of a footprint is rounding error
 _EQUAL_AREA = "EPSG:6933"
 _STRAIGHT_DEGREES = 0.01  # an edge this short stays straight in any projection
@@ -32,7 +29,7 @@ CLASS_ORDER = (
 )
 
 
-def score_buildings(damage_map: MapLike, footprints: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+def score_buildings(damage_map: MapLike, footprints: VectorLike) -> gpd.GeoDataFrame:
     """Every row and attribute of ``footprints``, in order, with four more columns.
 
     ``dpm_score`` is the area-weighted mean score, ``dpm_coverage`` the share of the footprint
@@ -40,30 +37,18 @@ def score_buildings(damage_map: MapLike, footprints: gpd.GeoDataFrame) -> gpd.Ge
     the larger building goes first in a tie. Buildings that have no score, or that lie mostly
     on "cannot tell" ground and are not flagged, get no rank.
     """
-    dataset = open_map(damage_map)
-    grid, crs = georeferenced_grid(dataset, "scoring buildings"), _crs_of(footprints)
-    geometries = footprints.geometry.to_numpy()
-    # Batches that are neighbours from south to north read each part of the map about once.
-    order = np.argsort(shapely.bounds(geometries)[:, 1])
-    area, sums = np.zeros(len(order)), np.zeros((3, len(order)))
-    batches = [order[start : start + _BATCH] for start in range(0, len(order), _BATCH)]
-
-    def measure(batch: np.ndarray) -> None:
-        area[batch], sums[:, batch] = zonal_sums(
-            repaired(geometries[batch]), crs, grid, partial(_building_layers, dataset), 3
-        )
-
-    with progress("Scoring buildings", len(batches)) as advance:
-        for _ in in_threads(measure, batches):
-            advance()
-    covered, total, blind = sums
+    dataset, features = open_map(damage_map), read_vectors(footprints, "footprints")
+    grid, crs = georeferenced_grid(dataset, "scoring buildings"), usual_crs(features.crs)
+    layers = dataset["score"].data, dataset["classes"].data
+    area, sums = zonal_sums(features.geometry.to_numpy(), crs, grid, _building_summands, *layers)
+    covered, total, undetectable = sums
     with np.errstate(invalid="ignore", divide="ignore"):
         scored = (covered / area > _SLIVER) & (area > 0)
         score = np.where(scored, total / covered, np.nan).astype(np.float32)
         coverage = np.where(scored, covered / area, 0).clip(0, 1)
-    classes = classify(score, blind >= (0.5 - _SLIVER) * covered)
+    classes = classify(score, undetectable >= (0.5 - _SLIVER) * covered)
     rounded = score.astype(float).round(6)
-    return footprints.assign(
+    return features.assign(
         dpm_score=rounded,
         dpm_class=classes.astype(np.int32),
         dpm_coverage=coverage.round(6),
@@ -71,18 +56,10 @@ def score_buildings(damage_map: MapLike, footprints: gpd.GeoDataFrame) -> gpd.Ge
     )
 
 
-def _crs_of(features: gpd.GeoDataFrame) -> CRS:
-    if features.crs is None:
-        raise InputError("The features have no coordinate system. Give them one with set_crs.")
-    return CRS.from_user_input(features.crs)
-
-
-def _building_layers(dataset: xr.Dataset, window: Window) -> Iterator[np.ndarray]:
-    score = dataset["score"][window].values
-    scored = ~np.isnan(score)
-    yield scored
-    yield np.where(scored, score, 0).clip(-1e6, 1e6)  # an infinity would spoil its whole row
-    yield dataset["classes"][window].values == DamageClass.CANNOT_TELL
+def _building_summands(_: Window, score: np.ndarray, classes: np.ndarray) -> Iterator[np.ndarray]:
+    yield ~np.isnan(score)
+    yield np.nan_to_num(score).clip(-1e6, 1e6)  # an infinity would spoil its whole row
+    yield classes == DamageClass.CANNOT_TELL
 
 
 def _ranks(score: np.ndarray, area: np.ndarray, ranked: np.ndarray) -> pd.arrays.IntegerArray:
@@ -93,7 +70,7 @@ def _ranks(score: np.ndarray, area: np.ndarray, ranked: np.ndarray) -> pd.arrays
 
 
 def summarise_zones(
-    damage_map: MapLike, buildings: gpd.GeoDataFrame, zones: gpd.GeoDataFrame
+    damage_map: MapLike, buildings: gpd.GeoDataFrame, zones: VectorLike
 ) -> gpd.GeoDataFrame:
     """``zones`` with the count of scored ``buildings`` and the km² in each class.
 
@@ -101,7 +78,7 @@ def summarise_zones(
     """
     dataset = open_map(damage_map)
     grid = georeferenced_grid(dataset, "totals by zone")
-    _crs_of(zones)
+    zones = read_vectors(zones, "zones")
     shapes = repaired(zones.geometry.to_numpy())
     if zones.crs.is_projected:
         shapes = shapely.segmentize(shapes, 1000 / zones.crs.axis_info[0].unit_conversion_factor)
@@ -139,29 +116,31 @@ def building_points(buildings: gpd.GeoDataFrame) -> gpd.GeoSeries:
     return buildings.representative_point().to_crs(4326)
 
 
-def _class_areas(
-    dataset: xr.Dataset, grid: Grid, zones: np.ndarray
-) -> dict[DamageClass, np.ndarray]:
-    def layers(window: Window) -> Iterator[np.ndarray]:
-        classes = dataset["classes"][window].values
-        km2 = ground.pixel_km2(grid, window)
-        return ((classes == kind) * km2 for kind in CLASS_ORDER)
+def _area_summands(grid: GeoBox, window: Window, classes: np.ndarray) -> Iterator[np.ndarray]:
+    km2 = pixel_areas(grid[window])
+    return ((classes == kind) * km2 for kind in CLASS_ORDER)
 
+
+def _class_areas(
+    dataset: xr.Dataset, grid: GeoBox, zones: np.ndarray
+) -> dict[DamageClass, np.ndarray]:
     # A zone may reach far beyond where the map's projection holds, so cut it in degrees.
     frame = _frame(grid)
     inside = shapely.segmentize(shapely.intersection(zones, frame), _STRAIGHT_DEGREES)
     inside[~(shapely.area(inside) > 0)] = None
     outside = shapely.segmentize(shapely.difference(zones, frame), 10 * _STRAIGHT_DEGREES)
-    _, sums = zonal_sums(inside, ground.LONLAT, grid, layers, len(CLASS_ORDER))
+    _, sums = zonal_sums(
+        inside, LONLAT, grid, partial(_area_summands, grid), dataset["classes"].data
+    )
     areas = dict(zip(CLASS_ORDER, sums.clip(0), strict=True))
     off_map = gpd.GeoSeries(outside, crs=4326).to_crs(_EQUAL_AREA).area
     areas[DamageClass.NO_DATA] += off_map.fillna(0).to_numpy() / 1e6
     return areas
 
 
-def _frame(grid: Grid) -> shapely.Geometry:
+def _frame(grid: GeoBox) -> shapely.Geometry:
     """The map's outline in degrees, on both sides of 180°."""
-    box = shapely.segmentize(shapely.box(0, 0, *grid.shape[::-1]), max(grid.shape) / 64)
-    lon, lat = ground.to_lonlat(grid, *shapely.get_coordinates(box).T)
+    box = shapely.segmentize(shapely.box(0, 0, *grid.shape.wh), max(grid.shape) / 64)
+    lon, lat = to_lonlat(grid, *shapely.get_coordinates(box).T)
     copies = [shapely.Polygon(np.column_stack([lon + turn, lat])) for turn in (-360, 0, 360)]
     return shapely.union_all(shapely.make_valid(copies))

@@ -1,166 +1,114 @@
-"""The report's maps and timeline, as positions that its template draws in SVG."""
+"""The report's maps: classes over a backdrop of expected coherence, in true proportion."""
 
-import base64
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+from odc.geo.geobox import GeoBox
 
 from dpm.detect.classes import DamageClass
-from dpm.products import ground, tags
-from dpm.products.palette import colour_table, indexed_png
-from dpm.stack.grid import Grid
-from dpm.stack.placement import unwrapped
+from dpm.geo.grid import pixel_metres, to_lonlat
+from dpm.products.palette import colour_table
+from dpm.products.plots import NAVY
+from dpm.products.wording import degrees
 
 # Warm, so that neither end can be taken for the grey of "cannot tell".
 BACKDROP = ((244, 246, 234), (212, 202, 178))
-BLIND = (158, 161, 168, 255)
-_SHADES, _FIRST_SHADE = 32, 8
+CANNOT_TELL = (158, 161, 168, 255)
+_SHADES = 32
+_ROUND = [1, 2, 5, 10]
+_NUMBER: dict[str, Any] = {"c": "w", "size": 8, "weight": "bold", "ha": "center", "va": "center"}
+_BADGE: dict[str, Any] = {
+    "textcoords": "offset points",
+    "bbox": {"boxstyle": "circle,pad=0.2", "facecolor": NAVY, "edgecolor": "white"},
+    "arrowprops": {"arrowstyle": "-", "shrinkA": 0, "shrinkB": 0},
+}
 
 
-@dataclass(frozen=True)
-class GridLine:
-    points: str
-    label: str
-    meridian: bool
-    at: float | None
-    """Where it meets the bottom edge if a meridian, else the left edge."""
+def overview_figure(
+    grid: GeoBox, classes: np.ndarray, backdrop: np.ndarray, peaks: Sequence[tuple[float, float]]
+) -> Figure:
+    """With a graticule, and a number at each of the ``peaks``, given as (column, row)."""
+    figure, axes = _class_figure(grid, classes, backdrop, (7.6, 6.6), margin=0.5)
+    if grid.crs:
+        _graticule(axes, grid)
+    # Each number goes to the nearest spot that is clear of the others, counted in points.
+    taken = [complex(*axes.transData.transform(peak) * 72 / figure.dpi) for peak in peaks]
+    around = np.outer((21, 32, 43), np.exp(-1j * np.pi / 4 * np.arange(-1, 7))).ravel()
+    for number, (peak, point) in enumerate(zip(peaks, list(taken), strict=True), 1):
+        room = np.abs((point + around)[:, None] - np.array(taken)).min(axis=1)
+        offset = around[np.minimum(room, 17).argmax()]
+        taken.append(point + offset)
+        axes.annotate(str(number), peak, (offset.real, offset.imag), **_BADGE, **_NUMBER)
+    return figure
 
 
-class MapFigure:
-    """Classes over a backdrop, fitted into ``box`` in true proportion."""
-
-    def __init__(
-        self, grid: Grid, classes: np.ndarray, backdrop: np.ndarray, box: tuple[int, int]
-    ) -> None:
-        self.grid = grid
-        across, down = ground.central_pixel_metres(grid) if grid.crs else (1.0, 1.0)
-        rows, columns = grid.shape
-        self.metres = max(columns * across / box[0], rows * down / box[1])  # per drawing unit
-        self.width, self.height = columns * across / self.metres, rows * down / self.metres
-        # Browsers and PDF viewers blur a small image, and with it the colours of the classes.
-        repeat = np.ones((math.ceil(1.5 * max(box) / max(rows, columns)),) * 2, np.uint8)
-        picture = indexed_png(np.kron(_indices(classes, backdrop), repeat), _palette())
-        self.image = "data:image/png;base64," + base64.b64encode(picture).decode()
-
-    def place(self, column: float, row: float) -> tuple[float, float]:
-        return column * self.width / self.grid.shape[1], row * self.height / self.grid.shape[0]
-
-    def markers(self, places: np.ndarray) -> Iterator[tuple[float, ...]]:
-        """Each (row, column) on the figure, and a spot nearby for its number, clear of others."""
-        points = [complex(*self.place(column, row)) for row, column in places]
-        taken = list(points)
-        around = np.outer((32, 48, 64), np.exp(1j * np.pi / 4 * np.arange(-1, 7))).ravel()
-        for point in points:
-            x, y = (point + around).real, (point + around).imag
-            spots = np.clip(x, 0, self.width) + 1j * np.clip(y, 0, self.height)
-            room = np.abs(spots[:, None] - np.array(taken)).min(axis=1)
-            taken.append(spot := spots[np.minimum(room, 26).argmax()])
-            yield point.real, point.imag, spot.real, spot.imag
-
-    def scale_bar(self) -> tuple[float, str]:
-        metres = _round_step(self.metres * self.width / 4)
-        return metres / self.metres, f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
-
-    def graticule(self) -> Iterator[GridLine]:
-        lon, lat = ground.to_lonlat(self.grid, *ground.lattice(self.grid))
-        for meridian, own, other in ((True, lon, lat), (False, lat, lon)):
-            room = (self.width if meridian else self.height) / 200
-            step = _round_step(float(np.ptp(own)) / max(room, 1))
-            margin = np.ptp(other) / 20
-            along = np.linspace(other.min() - margin, other.max() + margin, 17)
-            for value in np.arange(math.ceil(own.min() / step), own.max() / step) * step:
-                x, y = (value, np.clip(along, -90, 90)) if meridian else (along, value)
-                columns, rows = ground.to_pixels(self.grid, x, y, ground.LONLAT)
-                x, y = np.array([self.place(c, r) for c, r in zip(columns, rows, strict=True)]).T
-                yield GridLine(
-                    " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y, strict=True)),
-                    degrees(value, "EW" if meridian else "NS", -math.floor(math.log10(step))),
-                    meridian,
-                    _crossing(x, y - self.height, self.width)
-                    if meridian
-                    else _crossing(y, x, self.height),
-                )
+def close_up_figure(
+    grid: GeoBox, classes: np.ndarray, backdrop: np.ndarray, peak: tuple[float, float]
+) -> Figure:
+    figure, axes = _class_figure(grid, classes, backdrop, (2.6, 2.6), margin=0.02)
+    axes.plot(
+        *peak, "o", markersize=10, markerfacecolor="none", color="black", scalex=False, scaley=False
+    )
+    return figure
 
 
-def degrees(value: float, sides: str, decimals: int) -> str:
-    value = round(float(unwrapped(value)), 9)
-    return f"{abs(value):.{max(decimals, 0)}f}°" + (f" {sides[value < 0]}" if value else "")
-
-
-def _palette() -> np.ndarray:
+def _class_figure(
+    grid: GeoBox, classes: np.ndarray, backdrop: np.ndarray, box: tuple[float, float], margin: float
+) -> tuple[Figure, Axes]:
+    """The map fitted into a ``box`` of inches, with a margin for labels and a scale bar below."""
+    across, down = pixel_metres(grid) if grid.crs else (1.0, 1.0)
+    spans = np.array([grid.width * across, grid.height * down])
+    size = spans / (spans / box).max()
+    whole = np.array([box[0], size[1] + 0.3]) + 2 * margin
+    figure = Figure(tuple(whole))
+    corner = np.array([(whole[0] - size[0]) / 2, margin + 0.3])
+    axes = figure.add_axes((*(corner / whole), *(size / whole)), xticks=[], yticks=[])
+    axes.patch.set(hatch="///", edgecolor="#d5dde6")
     table = colour_table()
-    table[DamageClass.CANNOT_TELL] = BLIND
-    table[_FIRST_SHADE : _FIRST_SHADE + _SHADES] = 255
-    table[_FIRST_SHADE : _FIRST_SHADE + _SHADES, :3] = np.linspace(*BACKDROP, _SHADES)
-    return table
-
-
-def _indices(classes: np.ndarray, backdrop: np.ndarray) -> np.ndarray:
-    shades = _FIRST_SHADE + (np.nan_to_num(backdrop).clip(0, 1) * (_SHADES - 1)).astype(np.uint8)
-    return np.where(classes == DamageClass.NO_CHANGE, shades, classes)
-
-
-def _round_step(limit: float) -> float:
-    """The largest of 1, 2, 5, 10, 20... (or their tenths) within ``limit``."""
-    power = 10.0 ** math.floor(math.log10(limit))
-    return max(n * power for n in (1, 2, 5) if n == 1 or n * power <= limit)
-
-
-def _crossing(position: np.ndarray, offset: np.ndarray, length: float) -> float | None:
-    """``position`` where ``offset`` passes zero, if that is on the edge."""
-    order = np.argsort(offset)
-    at = float(np.interp(0, offset[order], position[order], left=-1, right=-1))
-    return at if 0 <= at <= length else None
-
-
-@dataclass(frozen=True)
-class Bar:
-    """One pair. Positions run from 0 to 1, rightwards and upwards."""
-
-    label: str
-    role: str
-    left: float
-    right: float
-    height: float
-
-
-@dataclass(frozen=True)
-class Timeline:
-    bars: list[Bar]
-    ticks: list[tuple[float, str]]
-    event: float | None
-    by_coherence: bool
-
-
-def timeline(attrs: Mapping[str, str]) -> Timeline | None:
-    """Each pair at its median coherence if that is known, or else in a lane for its role."""
-    lanes = {"extra_pairs": 0.2, "history_pairs": 0.5, "event_pair": 0.8}
-    pairs = [(role, span) for role in lanes for span in tags.pair_spans(attrs, role)]
-    if not pairs:
-        return None
-    medians = tags.pair_medians(attrs)
-    by_coherence = any(role == "event_pair" and span.label in medians for role, span in pairs)
-    first = min(span.start for _, span in pairs)
-    length = max(max(span.end for _, span in pairs) - first, pd.Timedelta(days=1)) * 1.02
-    bars = [
-        Bar(
-            span.label,
-            role,
-            (span.start - first) / length,
-            (span.end - first) / length,
-            medians[span.label] if by_coherence else lanes[role] + 0.06 * (index % 2),
+    table[DamageClass.CANNOT_TELL] = CANNOT_TELL
+    shades = np.linspace((*BACKDROP[0], 255), (*BACKDROP[1], 255), _SHADES).astype(np.uint8)
+    shaded = shades[(np.nan_to_num(backdrop).clip(0, 1) * (_SHADES - 1)).astype(int)]
+    image = np.where((classes == DamageClass.NO_CHANGE)[..., None], shaded, table[classes])
+    # PDF viewers blur a small image, and with it the colours of the classes.
+    repeat = math.ceil(100 * max(box) / max(grid.shape))
+    image, extent = image.repeat(repeat, 0).repeat(repeat, 1), (0, grid.width, grid.height, 0)
+    axes.imshow(image, extent=extent, aspect="auto", interpolation="none")
+    if grid.crs:
+        metres = MaxNLocator(5, steps=_ROUND).tick_values(0, spans[0])[1]
+        label = f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
+        place = {"bbox_to_anchor": (corner[0] / whole[0], 0), "bbox_transform": figure.transFigure}
+        bar = AnchoredSizeBar(
+            axes.transData, metres / across, label, "lower left", frameon=False, **place
         )
-        for index, (role, span) in enumerate(pairs)
-        if span.label in medians or not by_coherence
-    ]
-    monthly = length > pd.Timedelta(days=100)
-    dates = pd.date_range(first, first + length, freq="MS" if monthly else "7D")
-    ticks = [
-        ((date - first) / length, f"{date:%b %Y}" if monthly else f"{date.day} {date:%b %Y}")
-        for date in dates[:: math.ceil(len(dates) / 7)]
-    ]
-    event = tags.event_time(attrs)
-    return Timeline(bars, ticks, None if event is None else (event - first) / length, by_coherence)
+        axes.add_artist(bar)
+    return figure, axes
+
+
+def _graticule(axes: Axes, grid: GeoBox) -> None:
+    """Lines of longitude and latitude, labelled where they meet the bottom and the left edge."""
+    columns, rows = np.meshgrid(np.linspace(0, grid.width, 17), np.linspace(0, grid.height, 17))
+    lon, lat = to_lonlat(grid, columns, rows)
+    inches = np.array(axes.bbox.size) / axes.figure.dpi
+    for axis, field, pixels, edge, sides, room in (
+        (axes.xaxis, lon, columns, np.s_[-1], "EW", inches[0] / 1.3),
+        (axes.yaxis, lat, rows, np.s_[:, 0], "NS", inches[1] / 1.3),
+    ):
+        levels = MaxNLocator(math.ceil(room), steps=_ROUND).tick_values(field.min(), field.max())
+        axes.contour(
+            columns, rows, field, levels, colors=NAVY, alpha=0.25, linewidths=0.5, linestyles="-"
+        )
+        order, decimals = (
+            np.argsort(field[edge]),
+            -math.floor(math.log10(levels[1] - levels[0]) + 1e-6),
+        )
+        shown = levels[(levels >= field[edge].min()) & (levels <= field[edge].max())]
+        places = np.interp(shown, field[edge][order], pixels[edge][order])
+        axis.set_ticks(places, [degrees(level, sides, decimals) for level in shown], size=9)
+    for label in axes.get_yticklabels():
+        label.set(rotation=90, va="center")

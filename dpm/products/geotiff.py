@@ -1,122 +1,140 @@
 """A map on disk: the score GeoTIFF, the class GeoTIFF and a QGIS style for each."""
 
+import os
 from functools import partial
 from pathlib import Path
+from typing import Any
+from uuid import uuid4
 
+import dask.array as da
 import numpy as np
 import xarray as xr
+from odc.geo.geobox import GeoBox
+from odc.geo.roi import w_
 
-from dpm.core.atomic import PathLike, refuse_existing, staged_outputs
-from dpm.core.errors import InputError
-from dpm.core.progress import progress
+from dpm.core.atomic import PathLike, recover, staged_outputs
+from dpm.core.errors import InputError, for_users
+from dpm.core.graphs import compute
+from dpm.core.tiles import Window, from_windows, on_tiles
 from dpm.detect.classes import DamageClass, classify
-from dpm.products.cog import GDAL_ERRORS, create_cog, level_count, open_raster, read_bands
-from dpm.products.lazy import in_threads, lazy_layers
-from dpm.products.overviews import View, halve
+from dpm.geo.grid import coords_of, grid_of, usual_crs
+from dpm.geo.layers import open_raster, reading
+from dpm.products.cog import create_cog, level_count
+from dpm.products.overviews import pyramid
 from dpm.products.palette import CLASS_COLOURS
 from dpm.products.styles import class_style, score_style
-from dpm.stack.grid import Grid, Window, windows
 
 BANDS = ("score", "z_score", "expected", "observed")
+LAYERS = (*BANDS, "classes")
 WINDOW = 1024
-MapLike = xr.Dataset | PathLike
+MapLike = xr.Dataset | xr.DataArray | PathLike
 
-_BLIND_TAG = "cannot_tell_pixels"
-# GIS programs leave statistics, overviews and masks in these, and trust them over the file.
-_CACHE_SUFFIXES = (".aux.xml", ".ovr", ".msk")
+_CANNOT_TELL_TAG = "cannot_tell_pixels"
+_REMEDY = "or make the map again"
 
 
 def map_paths(path: PathLike) -> list[Path]:
     """The files of the map named ``path``: scores, their style, classes, their style."""
-    path = Path(path)
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        raise InputError(f"{path}: a map is a GeoTIFF. Give a name that ends in .tif.")
-    classes = path.with_stem(f"{path.stem}_classes")
-    return [path, path.with_suffix(".qml"), classes, classes.with_suffix(".qml")]
+    if "://" in os.fspath(path) or Path(path).suffix.lower() not in (".tif", ".tiff"):
+        raise InputError(f"{path}: a map is a GeoTIFF on disk. Give a path that ends in .tif.")
+    scores, classes = Path(path), _class_path(Path(path))
+    return [scores, scores.with_suffix(".qml"), classes, classes.with_suffix(".qml")]
 
 
-def write_map(map_dataset: xr.Dataset, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write all of :func:`map_paths` or none, reading the map once, window by window."""
-    paths = map_paths(path)
-    refuse_existing(paths, overwrite=overwrite)
-    with staged_outputs(paths[0].parent, overwrite=overwrite) as staging:
+def cache_paths(path: PathLike) -> list[str]:
+    """Where GIS programs leave statistics, overviews and masks, which they trust over the map."""
+    return [
+        f"{tif}{suffix}" for tif in map_paths(path)[::2] for suffix in (".aux.xml", ".ovr", ".msk")
+    ]
+
+
+def as_map(layers: da.Array, grid: GeoBox, tags: dict[str, str]) -> xr.Dataset:
+    """The map whose :data:`LAYERS` are stacked as float32."""
+    named = dict(zip(LAYERS, layers, strict=True))
+    named["classes"] = da.fmin(named["classes"], int(DamageClass.NO_DATA)).astype("u1")  # if NaN
+    return xr.Dataset(
+        {name: (("y", "x"), each) for name, each in named.items()}, coords_of(grid), tags
+    )
+
+
+def load_map(dataset: xr.Dataset) -> xr.Dataset:
+    """In memory, without ever holding it twice."""
+    arrays = {name: np.empty(layer.shape, layer.dtype) for name, layer in dataset.items()}
+
+    def place(tile: tuple[Any, ...]) -> None:
+        for array, values in zip(arrays.values(), tile[1:], strict=True):
+            array[tile[0]] = values
+
+    layers = (layer.data for layer in dataset.values())
+    compute(on_tiles(lambda *tile: tile, WINDOW, *layers), "Scoring", place)
+    return dataset.copy(data=arrays)
+
+
+def write_map(map_dataset: MapLike, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write all of :func:`map_paths` or none, computing the map once, tile by tile."""
+    paths, dataset = map_paths(path), open_map(map_dataset)
+    if missing := [band for band in BANDS if band not in dataset]:
+        raise InputError(f"{map_name(dataset)} lacks {', '.join(missing)}. Give a map made by dpm.")
+    with staged_outputs(paths, overwrite=overwrite, obsolete=cache_paths(path)) as staging:
         scores, scores_qml, classes, classes_qml = (staging / each.name for each in paths)
-        _write_rasters(map_dataset, scores, classes)
+        _write_rasters(dataset, scores, classes)
         scores_qml.write_text(score_style(), encoding="utf-8")
         classes_qml.write_text(class_style(), encoding="utf-8")
-    for raster in paths[::2]:
-        for suffix in _CACHE_SUFFIXES:
-            raster.with_name(raster.name + suffix).unlink(missing_ok=True)
 
 
-def _write_rasters(map_dataset: xr.Dataset, score_path: Path, class_path: Path) -> None:
-    grid = Grid.of(map_dataset)
-    layers = map_dataset[[*BANDS, "classes"]].transpose("y", "x")
-    tiles = list(windows(grid.shape, max(WINDOW, 1 << level_count(grid.shape))))
-    blind = 0
+def _write_rasters(dataset: xr.Dataset, score_path: Path, class_path: Path) -> None:
+    grid, cannot_tell = grid_of(dataset), list[int]()
+    count, layers = level_count(grid), [dataset[name].data for name in LAYERS]
     with (
-        progress("Writing the map", len(tiles) + 1) as advance,  # the last step is packing
         create_cog(score_path, grid, BANDS, "float32", np.nan) as scores,
         create_cog(class_path, grid, ["class"], "uint8", int(DamageClass.NO_DATA)) as classes,
     ):
+
+        def write(tile: tuple[Window, list[list[np.ndarray]]]) -> None:
+            window, levels = tile
+            scores.write(window, [bands for *bands, _ in levels])
+            classes.write(window, [[kinds] for *_, kinds in levels])
+            cannot_tell.append(int(np.count_nonzero(levels[0][-1] == DamageClass.CANNOT_TELL)))
+
         classes.levels[0].write_colormap(1, {int(k): v for k, v in CLASS_COLOURS.items()})
-        made = in_threads(partial(_levels, layers, len(scores.levels)), tiles)
-        for (rows, columns), levels in zip(tiles, made, strict=True):
-            for level, (*bands, kinds) in enumerate(levels):
-                scores.write(level, rows.start, columns.start, bands)
-                classes.write(level, rows.start, columns.start, [kinds])
-            blind += int(np.count_nonzero(levels[0][-1] == DamageClass.CANNOT_TELL))
-            advance()
-        for pyramid in (scores, classes):
-            pyramid.levels[0].update_tags(**{**map_dataset.attrs, _BLIND_TAG: blind})
+        tasks = on_tiles(partial(_levels, count), max(WINDOW, 1 << count), *layers)
+        compute(tasks, "Making the map", write)
+        tags = {key: for_users(str(value)) for key, value in dataset.attrs.items()}
+        for cog in (scores, classes):
+            cog.levels[0].update_tags(**tags | {_CANNOT_TELL_TAG: str(sum(cannot_tell))})
 
 
-def _levels(layers: xr.Dataset, count: int, window: Window) -> list[list[np.ndarray]]:
-    """The bands and then the classes of a window, at each level."""
-    tile = layers.isel(y=window[0], x=window[1]).compute()
-    score, *others = (tile[name].values.astype(np.float32, copy=False) for name in BANDS)
-    levels = [[score, *others, tile["classes"].values]]
-    view = View.of(score, tile["classes"].values)
-    for _ in range(1, count):
-        view, others = view.halved(), [halve(band) for band in others]
-        shown = view.boldened()
-        levels.append([shown.score, *others, shown.classes()])
-    return levels
+def _levels(count: int, window: Window, *layers: np.ndarray) -> tuple[Window, list]:
+    """The :data:`LAYERS` of a window, at each level."""
+    score, *others = (band.astype(np.float32, copy=False) for band in layers[:-1])
+    views = (view.boldened() for view in pyramid(score, layers[-1], *others, halvings=count - 1))
+    return window, [
+        [score, *others, layers[-1]],
+        *([v.score, *v.others, v.classes()] for v in views),
+    ]
 
 
 def open_map(source: MapLike, *, need_classes: bool = True) -> xr.Dataset:
-    """Open a map lazily: pixels are read when a window's values are asked for.
+    """A dask-backed map from a file or an xarray object.
 
-    Any one-band raster serves as a map of scores. Without a class file, classes follow from
-    the scores. That would hide "cannot tell" ground, so a map that has some is then refused,
+    Any one-band raster or DataArray serves as a map of scores. Without classes, they follow from
+    the scores. That would hide "cannot tell" ground, so a file that has some is then refused,
     unless ``need_classes`` is false.
     """
-    if isinstance(source, xr.Dataset):
-        if "score" not in source:
-            raise InputError("This dataset has no `score`. Pass a map from generate_map.")
-        return source if "classes" in source else _with_classes(source)
-    path = Path(source)
-    grid, names, tags, nodata = _describe(path)
-    if names == ("class",):
-        raise InputError(f"{path} holds classes. Name the map beside it, without '_classes'.")
-    if "score" not in names and len(names) != 1:
-        raise InputError(
-            f"{path} has {len(names)} bands and none is named 'score'. "
-            "Name a map from dpm, or a raster with one band of scores."
-        )
-    bands = {name: names.index(name) + 1 for name in BANDS if name in names} or {"score": 1}
-    layers = lazy_layers(
-        partial(_read_scores, path.absolute(), bands, nodata),
-        grid,
-        dict.fromkeys(bands, np.float32),
-    )
-    blind = tags.pop(_BLIND_TAG, "0") != "0"
-    if class_path := _find_classes(path, grid, tags, required=blind and need_classes):
-        read = partial(_read_classes, class_path.absolute())
-        layers |= lazy_layers(read, grid, {"classes": np.uint8})
-    dataset = xr.Dataset(layers, grid.coords(), tags)
-    dataset.encoding["source"] = str(path)
-    return open_map(dataset)
+    if isinstance(source, xr.DataArray):
+        source = source.to_dataset(name="score")
+    dataset = source if isinstance(source, xr.Dataset) else _open_files(Path(source), need_classes)
+    if "score" not in dataset or not {"y", "x"} <= set(dataset["score"].dims):
+        raise InputError("This dataset has no score(y, x). Pass a map from `dpm.generate_map`.")
+    dataset = dataset.squeeze([d for d in dataset["score"].dims if d not in ("y", "x")])
+    dataset = dataset.transpose("y", "x", ...)
+    layers = {name: dataset[name].variable for name in LAYERS if name in dataset}
+    for name in [name for name, layer in layers.items() if not layer.chunks]:
+        layers[name] = layers[name].chunk(WINDOW, name=f"{name}-{uuid4().hex}")  # or dask hashes it
+    if "classes" not in layers:
+        classes = layers["score"].data.map_blocks(classify, np.array(False), dtype=np.uint8)
+        layers["classes"] = xr.Variable(("y", "x"), classes)
+    return dataset.assign(layers)
 
 
 def map_name(map_dataset: xr.Dataset) -> str:
@@ -124,10 +142,9 @@ def map_name(map_dataset: xr.Dataset) -> str:
     return map_dataset.encoding.get("source", "The map")
 
 
-def georeferenced_grid(map_dataset: xr.Dataset, purpose: str) -> Grid:
+def georeferenced_grid(map_dataset: xr.Dataset, purpose: str) -> GeoBox:
     """The map's grid, or an error saying that ``purpose`` needs coordinates."""
-    grid = Grid.of(map_dataset)
-    if grid.crs is None:
+    if (grid := grid_of(map_dataset)).crs is None:
         raise InputError(
             f"{map_name(map_dataset)} has no coordinate system, which {purpose} needs. "
             "Build the stack from geocoded coherence."
@@ -135,58 +152,63 @@ def georeferenced_grid(map_dataset: xr.Dataset, purpose: str) -> Grid:
     return grid
 
 
-def _describe(path: Path) -> tuple[Grid, tuple[str, ...], dict[str, str], float | None]:
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Name a map, such as the dpm.tif of `dpm run`.")
-    try:
-        with open_raster(path) as raster:
-            grid = Grid(raster.shape, raster.transform, raster.crs or None)
-            names, tags, nodata = raster.descriptions, raster.tags(), raster.nodata
-    except GDAL_ERRORS as error:
-        raise InputError(f"{path} is not a readable raster ({error}). Name a dpm.tif.") from error
-    if grid.transform.b or grid.transform.d:
-        raise InputError(f"{path} has a rotated grid. Make it north-up first, with gdalwarp.")
-    tags.pop("AREA_OR_POINT", None)
-    return grid, names, tags, nodata
-
-
-def _find_classes(path: Path, grid: Grid, tags: dict[str, str], *, required: bool) -> Path | None:
-    class_path = path.with_stem(f"{path.stem}_classes")
-    if not class_path.exists():
-        if required:
-            raise InputError(
-                f"{class_path} is missing. It marks where {path.name} cannot tell, which would "
-                "otherwise pass for undamaged ground. Keep the two files together."
-            )
-        return None
-    class_grid, _, class_tags, _ = _describe(class_path)
-    identity = [key for key in ("event_pair", "method") if key in tags and key in class_tags]
-    if class_grid != grid or any(tags[key] != class_tags[key] for key in identity):
+def _open_files(path: Path, need_classes: bool) -> xr.Dataset:
+    recover(path)
+    grid, names, tags, bands = _open_bands(path)
+    if names == ("class",):
+        raise InputError(f"{path} holds classes. Name the map beside it, without '_classes'.")
+    if "score" not in names and len(names) != 1:
         raise InputError(
-            f"{class_path} belongs to another map than {path.name}. Put back the class file "
-            "that was written with it, or make the map again."
+            f"{path} has {len(names)} bands and none is named 'score'. "
+            "Name a map from dpm, or a raster with one band of scores."
         )
-    return class_path
+    layers = {name: bands[names.index(name)] for name in BANDS if name in names} or {
+        "score": bands[0]
+    }
+    if (class_path := _class_path(path)).exists():
+        class_grid, _, class_tags, (layers["classes"],) = _open_bands(class_path, np.uint8)
+        identity = {"event_pair", "method", _CANNOT_TELL_TAG} & tags.keys() & class_tags.keys()
+        if class_grid != grid or any(tags[key] != class_tags[key] for key in identity):
+            raise InputError(
+                f"{class_path} belongs to another map than {path.name}. Put back the class file "
+                "that was written with it, or make the map again."
+            )
+    elif need_classes and tags.get(_CANNOT_TELL_TAG, "0") != "0":
+        raise InputError(
+            f"{class_path} is missing. It marks where {path.name} cannot tell, which would "
+            "otherwise pass for undamaged ground. Keep the two files together."
+        )
+    tags = {key: tags[key] for key in tags if key not in (_CANNOT_TELL_TAG, "AREA_OR_POINT")}
+    dataset = xr.Dataset(
+        {n: (("y", "x"), each) for n, each in layers.items()}, coords_of(grid), tags
+    )
+    dataset.encoding["source"] = str(path)
+    return dataset
 
 
-def _read_scores(
-    path: Path, bands: dict[str, int], nodata: float | None, window: Window
-) -> dict[str, np.ndarray]:
-    stored = read_bands(path, list(bands.values()), window)
-    values = stored.astype(np.float32, copy=False)
-    if nodata is not None and not np.isnan(nodata):
+def _class_path(path: Path) -> Path:
+    return path.with_stem(f"{path.stem}_classes")
+
+
+def _open_bands(path: Path, dtype: Any = np.float32) -> tuple[GeoBox, tuple, dict, da.Array]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Name a map, such as the dpm.tif of `dpm.run`.")
+    with reading(f"{path}, which is not a readable map", _REMEDY), open_raster(path) as raster:
+        grid = GeoBox(raster.shape, raster.transform, usual_crs(raster.crs))
+        if not grid.axis_aligned:
+            raise InputError(f"{path} has a rotated grid. Make it north-up first, with gdalwarp.")
+        read = partial(_read_bands, path.absolute(), path.stat().st_mtime_ns, dtype)
+        bands = from_windows(read, (raster.count, *raster.shape), dtype, WINDOW)
+        return grid, raster.descriptions, raster.tags(), bands
+
+
+def _read_bands(path: Path, modified: int, dtype: Any, window: Window) -> np.ndarray:
+    # Closing the file each time empties GDAL's cache, and lets any thread or worker read.
+    with reading(path, _REMEDY), open_raster(path) as raster:
+        stored, nodata = raster.read(window=w_[window]), raster.nodata
+        if path.stat().st_mtime_ns != modified:
+            raise InputError(f"{path} was replaced after it was opened. Open it again.")
+    values = stored.astype(dtype, copy=False)
+    if dtype == np.float32 and nodata is not None and not np.isnan(nodata):
         values[stored == nodata] = np.nan
-    return dict(zip(bands, values, strict=True))
-
-
-def _read_classes(path: Path, window: Window) -> dict[str, np.ndarray]:
-    return {"classes": read_bands(path, [1], window)[0]}
-
-
-def _with_classes(dataset: xr.Dataset) -> xr.Dataset:
-    read = partial(_classes_from_scores, dataset["score"].transpose("y", "x").variable)
-    return dataset.assign(lazy_layers(read, Grid.of(dataset), {"classes": np.uint8}))
-
-
-def _classes_from_scores(score: xr.Variable, window: Window) -> dict[str, np.ndarray]:
-    return {"classes": classify(score[window].values, np.array(False))}
+    return values

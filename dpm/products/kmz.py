@@ -3,29 +3,33 @@
 import html
 import io
 import math
-from collections.abc import Iterator
+from functools import partial
 from xml.etree.ElementTree import Element, SubElement, tostring
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 from affine import Affine
+from odc.geo.geobox import GeoBox
+from odc.geo.roi import scaled_down_roi
 from PIL import Image, ImageDraw, ImageFont
 from rasterio.features import shapes, sieve
 
 from dpm.core.atomic import PathLike, atomic_output
+from dpm.core.graphs import compute, load
+from dpm.core.tiles import Window, on_tiles, on_window, windows
 from dpm.detect.classes import DamageClass
-from dpm.products import ground
+from dpm.geo.grid import LONLAT, bounds_in, pixel_metres, to_lonlat, window_under
+from dpm.geo.longitudes import turns_from_usual, unwrapped
+from dpm.geo.warp import read_onto
 from dpm.products.geotiff import WINDOW, MapLike, georeferenced_grid, open_map
-from dpm.products.lazy import in_threads
-from dpm.products.overviews import View, coarser_window
-from dpm.products.palette import CLASS_COLOURS, FLAGGED, colour_table, indexed_png, legend_label
+from dpm.products.overviews import pyramid
+from dpm.products.palette import CLASS_COLOURS, FLAGGED, colour_table, legend_label
 from dpm.products.wording import CAVEAT, printable
-from dpm.stack.grid import Grid, Window, windows
-from dpm.stack.placement import crop, unwrapped
 
-TILE = 2048  # every graphics card takes a texture of this size
-_SHOWN_FROM = TILE * 3 // 8  # screen pixels across a tile when it takes over from its parent
+OVERLAY = 2048  # every graphics card takes a texture of this size
+_SHOWN_FROM = OVERLAY * 3 // 8  # screen pixels across a tile when it takes over from its parent
 
 
 def write_kmz(damage_map: MapLike, path: PathLike, *, overwrite: bool = False) -> None:
@@ -33,72 +37,76 @@ def write_kmz(damage_map: MapLike, path: PathLike, *, overwrite: bool = False) -
     dataset = open_map(damage_map)
     grid = georeferenced_grid(dataset, "Google Earth")
     finest = _lonlat_grid(grid)
-    top_level = max(0, math.ceil(math.log2(max(finest.shape) / TILE)))
+    top_level = max(0, math.ceil(math.log2(max(finest.shape) / OVERLAY)))
     root, document = _document(dataset.attrs)
     with atomic_output(path, overwrite=overwrite) as staged, ZipFile(staged, "w") as archive:
-        pyramid = _class_pyramid(dataset, top_level)
+        levels, tiles, tasks = _class_levels(dataset, grid, top_level), [], []
+        for level, classes in enumerate(levels):
+            source, target = grid.zoom_out(1 << level), finest.zoom_out(1 << level)
+            for window in windows(target.shape, OVERLAY):
+                if under := window_under(source, target[window], margin=1):
+                    name = "tiles/{}_{}_{}.png".format(level, *(w.start // OVERLAY for w in window))
+                    tiles.append((name, target[window], level))
+                    tasks.append(
+                        on_window(partial(_draw, source[under], target[window]), under, classes)
+                    )
         images = {"legend.png": _legend()}
         folder = _add(document, "Folder", name="Damage classes", styleUrl="#folded")
-        for level, classes in enumerate(pyramid):
-            for name, tile, image in _tiles(classes, ground.coarser(grid, level), finest, level):
+        for (name, tile, level), image in zip(tiles, compute(tasks, "Drawing"), strict=True):
+            if image:
                 images[name] = image
                 _add_overlay(folder, name, tile, level, top_level)
-        _add_outline(document, np.asarray(pyramid[-1]), ground.coarser(grid, top_level))
+        _add_outline(document, load("Drawing", levels[-1])[0], grid.zoom_out(1 << top_level))
         _add_legend(document)
         # Google Earth reads the first KML file of the archive.
-        archive.writestr("doc.kml", tostring(root, "utf-8", xml_declaration=True), ZIP_DEFLATED)
-        for name, image in images.items():
-            archive.writestr(name, image)
+        for name, data in (
+            {"doc.kml": tostring(root, "utf-8", xml_declaration=True)} | images
+        ).items():
+            archive.writestr(ZipInfo(name), data, ZIP_DEFLATED)
 
 
-def _lonlat_grid(grid: Grid) -> Grid:
+def _lonlat_grid(grid: GeoBox) -> GeoBox:
     """A north-up grid in degrees, fine enough that every pixel of ``grid`` shows on it."""
-    if grid.crs == ground.LONLAT and grid.transform.e < 0:
-        west, north = map(float, ground.to_lonlat(grid, 0, 0))
-        exact = Affine(grid.transform.a, 0, west, 0, grid.transform.e, north)
-        zoom = int(np.clip(TILE // max(grid.shape), 1, 8))  # Google Earth blurs large pixels
-        shape = (grid.shape[0] * zoom, grid.shape[1] * zoom)
-        return Grid(shape, exact @ Affine.scale(1 / zoom), ground.LONLAT)
-    lon, lat = ground.to_lonlat(grid, *ground.lattice(grid))
-    west, north, width, height = lon.min(), lat.max(), np.ptp(lon), np.ptp(lat)
-    shrink = math.cos(math.radians(np.abs(lat).min()))
-    degrees = min(ground.central_pixel_metres(grid)) / 111_700
-    # From √2 samples a pixel, one falls inside it however the grids are turned.
-    zoom = np.clip((TILE - 1) * degrees / max(width * shrink, height), 1.5, 8)
-    rows, columns = (math.ceil(span * zoom / degrees) for span in (height, width * shrink))
-    transform = Affine(width / columns, 0, west, 0, -height / rows, north)
-    return Grid((rows, columns), transform, ground.LONLAT)
+    west, south, east, north = bounds_in(grid)
+    width, height = east - west, north - south
+    if grid.crs == LONLAT:  # Google Earth blurs large pixels
+        rows, columns = np.multiply(grid.shape, np.clip(OVERLAY // max(grid.shape), 1, 8))
+    else:
+        shrink = math.cos(math.radians(np.clip(0, south, north)))
+        degrees = min(pixel_metres(grid)) / 111_700
+        # From √2 samples a pixel, one falls inside it however the grids are turned.
+        zoom = np.clip((OVERLAY - 1) * degrees / max(width * shrink, height), 1.5, 8)
+        rows, columns = (math.ceil(span * zoom / degrees) for span in (height, width * shrink))
+    return GeoBox(
+        (rows, columns), Affine(width / columns, 0, west, 0, -height / rows, north), LONLAT
+    )
 
 
-def _class_pyramid(dataset: xr.Dataset, top_level: int) -> list[xr.DataArray | np.ndarray]:
-    grid = Grid.of(dataset)
-    levels = [np.empty(ground.coarser(grid, n + 1).shape, np.uint8) for n in range(top_level)]
+def _class_levels(dataset: xr.Dataset, grid: GeoBox, top_level: int) -> list[da.Array]:
+    """The classes at full resolution and after each halving."""
+    score, classes = dataset["score"].data, dataset["classes"].data
+    levels = [np.empty(grid.zoom_out(2 << n).shape.yx, np.uint8) for n in range(top_level)]
 
-    def shrink(window: Window) -> None:
-        view = View.of(dataset["score"][window].values, dataset["classes"][window].values)
-        for level, classes in enumerate(levels, 1):
-            view = view.halved()
-            classes[coarser_window(window, level)] = view.classes()
+    def shrink(window: Window, *layers: np.ndarray) -> tuple[Window, list[np.ndarray]]:
+        return window, [view.classes() for view in pyramid(*layers, halvings=top_level)]
 
-    if levels:
-        list(in_threads(shrink, windows(grid.shape, WINDOW)))
-    return [dataset["classes"], *levels]
+    for window, parts in compute(
+        on_tiles(shrink, WINDOW, score, classes) if levels else [], "Halving"
+    ):
+        for n, part in enumerate(parts):
+            levels[n][scaled_down_roi(window, 2 << n)] = part
+    return [classes, *(da.from_array(level, WINDOW, name=False) for level in levels)]
 
 
-def _tiles(
-    classes: xr.DataArray | np.ndarray, grid: Grid, finest: Grid, level: int
-) -> Iterator[tuple[str, Grid, bytes]]:
-    target = ground.coarser(finest, level)
-
-    def draw(window: Window) -> tuple[str, Grid, bytes] | None:
-        tile = crop(target, window)
-        (image,) = ground.regrid([classes], grid, tile)
-        if (image == DamageClass.NO_DATA).all():
-            return None
-        name = f"tiles/{level}_{window[0].start // TILE}_{window[1].start // TILE}.png"
-        return name, tile, indexed_png(image, colour_table())
-
-    return filter(None, in_threads(draw, windows(target.shape, TILE)))
+def _draw(source: GeoBox, tile: GeoBox, classes: np.ndarray) -> bytes | None:
+    """A PNG of the classes on ``tile``, unless it has no data."""
+    values = read_onto(classes.__getitem__, source, tile, nodata=np.uint8(DamageClass.NO_DATA))
+    if (values == DamageClass.NO_DATA).all():
+        return None
+    image = Image.fromarray(values)
+    image.putpalette(colour_table().tobytes(), "RGBA")
+    image.save(file := io.BytesIO(), "PNG", compress_level=3)
+    return file.getvalue()
 
 
 def _document(attrs: dict[str, str]) -> tuple[Element, Element]:
@@ -118,12 +126,12 @@ def _document(attrs: dict[str, str]) -> tuple[Element, Element]:
     return root, document
 
 
-def _add_overlay(folder: Element, name: str, tile: Grid, level: int, top_level: int) -> None:
+def _add_overlay(folder: Element, name: str, tile: GeoBox, level: int, top_level: int) -> None:
     overlay = _add(folder, "GroundOverlay", name=name)
     if top_level:
         # Edge tiles claim a whole tile's region, so that all change level at the same zoom.
         region = _add(overlay, "Region")
-        _add(region, "LatLonAltBox", **_box(Grid((TILE, TILE), tile.transform, tile.crs)))
+        _add(region, "LatLonAltBox", **_box(tile.crop((OVERLAY, OVERLAY))))
         _add(
             region,
             "Lod",
@@ -135,13 +143,13 @@ def _add_overlay(folder: Element, name: str, tile: Grid, level: int, top_level: 
     _add(overlay, "LatLonBox", **_box(tile))
 
 
-def _box(tile: Grid) -> dict[str, float]:
-    west, south, east, north = tile.bounds
-    turn = float(unwrapped(west)) - west
+def _box(tile: GeoBox) -> dict[str, float]:
+    west, south, east, north = tile.boundingbox
+    turn = turns_from_usual(west)
     return {"north": north, "south": max(south, -90), "east": east + turn, "west": west + turn}
 
 
-def _add_outline(document: Element, classes: np.ndarray, grid: Grid) -> None:
+def _add_outline(document: Element, classes: np.ndarray, grid: GeoBox) -> None:
     """Clear ground means "no change" only inside this line."""
     step = math.ceil(max(classes.shape) / 512)
     mapped = (classes[::step, ::step] != DamageClass.NO_DATA).astype(np.uint8)
@@ -153,7 +161,7 @@ def _add_outline(document: Element, classes: np.ndarray, grid: Grid) -> None:
     for polygon, _ in shapes(mapped, mapped.astype(bool)):
         for ring in polygon["coordinates"]:
             corners = np.minimum(np.array(ring) * step, classes.shape[::-1])
-            lon, lat = ground.to_lonlat(grid, *corners.T)
+            lon, lat = to_lonlat(grid, *corners.T)
             points = (f"{x:.6f},{y:.6f}" for x, y in zip(unwrapped(lon), lat, strict=True))
             _add(lines, "LineString", tessellate=1, coordinates=" ".join(points))
 

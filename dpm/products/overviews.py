@@ -6,14 +6,13 @@ maximum *discounted for having been picked from four*: a strong spot survives ev
 about as many coarse cells are false alarms as fine ones.
 """
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from dpm.detect.classes import THRESHOLDS, DamageClass, classify
-from dpm.stack.grid import Window
 
 # A normal tail falls as exp(-z²/2), so four times the probability takes 2 ln 4 from z².
 _BEST_OF_FOUR = np.float32(2 * np.log(4))
@@ -24,19 +23,16 @@ class View:
     """Scores at one zoom, with the share of each cell where damage would not have shown."""
 
     score: np.ndarray
-    blind: np.ndarray
-
-    @classmethod
-    def of(cls, score: np.ndarray, classes: np.ndarray) -> "View":
-        blind = (classes == DamageClass.CANNOT_TELL).astype(np.float32)
-        blind[np.isnan(score)] = np.nan
-        return cls(score, blind)
+    undetectable: np.ndarray
+    others: tuple[np.ndarray, ...]
+    """Layers that are simply averaged."""
 
     def halved(self) -> "View":
         peak = np.clip(reduce(np.fmax, _quarters(self.score)), 0, 1e18)
         excess = peak * peak - _BEST_OF_FOUR
         discounted = np.sqrt(np.where(excess > 0, excess, np.nan))
-        return View(np.fmax(halve(self.score), discounted), halve(self.blind))
+        score = np.fmax(halve(self.score), discounted)
+        return View(score, halve(self.undetectable), tuple(map(halve, self.others)))
 
     def boldened(self) -> "View":
         """Very likely cells fill their 2×2 block, for viewers that skip every other cell."""
@@ -44,10 +40,20 @@ class View:
         rows, columns = self.score.shape
         peak = peak.repeat(2, axis=0).repeat(2, axis=1)[:rows, :columns]
         filled = (peak > THRESHOLDS[-1]) & (self.score <= THRESHOLDS[-1])
-        return View(np.where(filled, peak, self.score), self.blind)
+        return replace(self, score=np.where(filled, peak, self.score))
 
     def classes(self) -> np.ndarray:
-        return classify(self.score, self.blind >= 0.5)
+        return classify(self.score, self.undetectable >= 0.5)
+
+
+def pyramid(
+    score: np.ndarray, classes: np.ndarray, *others: np.ndarray, halvings: int
+) -> Iterator[View]:
+    """The view after each halving."""
+    cannot_tell = (classes == DamageClass.CANNOT_TELL).astype(np.float32)
+    view = View(score, np.where(np.isnan(score), score, cannot_tell), others)
+    for _ in range(halvings):
+        yield (view := view.halved())
 
 
 def halve(values: np.ndarray) -> np.ndarray:
@@ -58,12 +64,6 @@ def halve(values: np.ndarray) -> np.ndarray:
     if ragged.any():
         mean[ragged] = np.nanmean([quarter[ragged] for quarter in quarters], axis=0)
     return mean
-
-
-def coarser_window(window: Window, level: int) -> Window:
-    """Where a window lies after ``level`` halvings."""
-    rows, columns = (slice(s.start >> level, math.ceil(s.stop / 2**level)) for s in window)
-    return rows, columns
 
 
 def _quarters(values: np.ndarray) -> list[np.ndarray]:

@@ -1,7 +1,5 @@
 """The colours and legend wording that every product shares."""
 
-import io
-
 import numpy as np
 
 from dpm.detect.classes import THRESHOLDS, DamageClass
@@ -35,13 +33,3 @@ def colour_table() -> np.ndarray:
     table = np.zeros((256, 4), np.uint8)
     table[list(CLASS_COLOURS)] = list(CLASS_COLOURS.values())
     return table
-
-
-def indexed_png(indices: np.ndarray, table: np.ndarray) -> bytes:
-    """A PNG whose pixels are rows of an RGBA ``table``."""
-    from PIL import Image
-
-    image = Image.fromarray(indices)
-    image.putpalette(table.tobytes(), "RGBA")
-    image.save(file := io.BytesIO(), "PNG", compress_level=3)
-    return file.getvalue()

@@ -1,37 +1,31 @@
 """Reading the tags of a map. Any of them may be absent."""
 
 import json
-import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from contextlib import suppress
 
-import pandas as pd
+from dpm.core.errors import InputError
+from dpm.products.preflight import PairInfo
+from dpm.sources.dates import Moment, two_dates
+from dpm.stack.pairs import parse_event
 
-_PAIR = re.compile(r"(\d{8}(?:T\d{4,6})?)_(\d{8}(?:T\d{4,6})?)")
-
-
-class Span(NamedTuple):
-    label: str
-    start: pd.Timestamp
-    end: pd.Timestamp
+_ROLES = {"extra": "extra_pairs", "history": "history_pairs", "event": "event_pair"}
 
 
-def event_time(attrs: Mapping[str, str]) -> pd.Timestamp | None:
-    """UTC, without a zone."""
-    time = pd.to_datetime(attrs.get("event", ""), utc=True, errors="coerce", format="ISO8601")
-    return None if pd.isna(time) else time.tz_localize(None)
+def event_time(attrs: Mapping[str, str]) -> Moment | None:
+    with suppress(InputError):
+        return parse_event(attrs.get("event", ""))
+    return None
 
 
-def pair_spans(attrs: Mapping[str, str], key: str) -> list[Span]:
-    return [
-        Span(match[0], pd.Timestamp(match[1]), pd.Timestamp(match[2]))
-        for match in _PAIR.finditer(attrs.get(key, ""))
-    ]
-
-
-def pair_medians(attrs: Mapping[str, str]) -> dict[str, float]:
+def pairs_used(attrs: Mapping[str, str]) -> list[PairInfo]:
     medians = json.loads(attrs.get("pair_medians", "{}"))
-    return {label: value for label, value in medians.items() if pd.notna(value)}
+    return [
+        PairInfo(*dates, role=role, median_coherence=medians.get(label))
+        for role, key in _ROLES.items()
+        for label in attrs.get(key, "").split(",")
+        if (dates := two_dates(label))
+    ]
 
 
 def false_alarm_rates(attrs: Mapping[str, str]) -> list[float] | None:

@@ -1,21 +1,20 @@
 """A simulated scene as the files that a user would bring."""
 
-import json
-import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import rasterio
-import rasterio.warp
+import shapely
+from odc.geo.geobox import GeoBox
 
-from dpm.core.atomic import PathLike, refuse_existing, staged_outputs
+from dpm.core.atomic import PathLike, staged_outputs
 from dpm.core.errors import OutputExistsError
+from dpm.geo.grid import to_lonlat
 from dpm.simulate.ground import Ground
 from dpm.simulate.scene import EVENT, Scene
 from dpm.simulate.speckle import STRIP_ROWS, Radar
-from dpm.stack.grid import Grid
 
 MAX_BUILDINGS = 100_000
 _NOTE = "SIMULATED.txt"
@@ -38,10 +37,10 @@ def write_scene(
     """
     folder = Path(folder)
     rasters = folder / "coherence"
-    refuse_existing((folder / name for name in _FILES), overwrite=overwrite)
     if rasters.exists() and not (folder / _NOTE).exists():
         raise OutputExistsError(f"{rasters} was not simulated, so it stays. Choose another folder.")
-    with staged_outputs(folder, overwrite=overwrite) as staging:
+    paths = [folder / name for name in _FILES]
+    with staged_outputs(paths, overwrite=overwrite) as staging:
         radar = Radar(scene)
         _write_coherence(radar, staging / rasters.name, eight_bit=eight_bit)
         with _create(staging / "truth.tif", scene.grid, "uint8", nodata=None) as file:
@@ -52,27 +51,13 @@ def write_scene(
         (staging / _NOTE).write_text(
             f"Everything here is simulated: the place, the event and the damage.\n\n{scene}\n"
         )
-        if rasters.exists():  # an earlier scene's pairs must not mix with these
-            shutil.rmtree(rasters)
     return rasters
 
 
-def _create(path: Path, grid: Grid, dtype: str, *, nodata: float | None) -> Any:
-    file = rasterio.open(
-        path,
-        "w",
-        driver="GTiff",
-        height=grid.shape[0],
-        width=grid.shape[1],
-        count=1,
-        dtype=dtype,
-        nodata=nodata,
-        crs=grid.crs,
-        transform=grid.transform,
-        blockysize=STRIP_ROWS,
-        compress="deflate",
-        zlevel=1,
-    )
+def _create(path: Path, grid: GeoBox, dtype: str, *, nodata: float | None) -> Any:
+    layout = {"blockysize": STRIP_ROWS, "compress": "deflate", "zlevel": 1}
+    placing = str(grid.crs), grid.transform
+    file = rasterio.open(path, "w", "GTiff", *grid.shape.wh, 1, *placing, dtype, nodata, **layout)
     file.update_tags(SOURCE="Simulated by dpm")
     return file
 
@@ -80,8 +65,7 @@ def _create(path: Path, grid: Grid, dtype: str, *, nodata: float | None) -> Any:
 def _write_coherence(radar: Radar, folder: Path, *, eight_bit: bool) -> None:
     folder.mkdir()
     dtype, nodata = ("uint8", 0) if eight_bit else ("float32", np.nan)
-    days = [f"{date:%Y%m%d}" for date in radar.dates.tolist()]
-    paths = [folder / f"{days[start]}_{days[end]}.tif" for start, end in radar.links]
+    paths = [folder / f"{pair.label}.tif" for pair in radar.pairs]
     with rasterio.Env(GDAL_CACHEMAX=32 << 20), ExitStack() as stack:
         files = [
             stack.enter_context(_create(path, radar.scene.grid, dtype, nodata=nodata))
@@ -100,32 +84,23 @@ def _write_buildings(scene: Scene, ground: Ground, path: Path) -> None:
     pixels = pixels[np.sort(random.permutation(len(pixels))[:MAX_BUILDINGS])]
     centres = pixels[:, ::-1] + random.uniform(0.35, 0.65, pixels.shape)
     rings = centres[:, None] + _SQUARE * random.uniform(0.25, 0.65, pixels.shape)[:, None]
-    damaged = ground.truth[tuple(pixels.T)].tolist()
-    properties = [{"id": index + 1, "damaged": int(hit)} for index, hit in enumerate(damaged)]
-    _write_polygons(path, scene.grid, rings, properties)
+    damaged = ground.truth[tuple(pixels.T)].astype(int)
+    _write_polygons(path, scene.grid, rings, id=np.arange(1, len(pixels) + 1), damaged=damaged)
 
 
-def _write_districts(grid: Grid, path: Path) -> None:
+def _write_districts(grid: GeoBox, path: Path) -> None:
     """Nine districts, whose borders cross the central town."""
     ys, xs = (np.array([0, 0.42, 0.58, 1]) * length for length in grid.shape)
     corners = (_SQUARE + 0.5).astype(int)
     cells = [(row, column) for row in range(3) for column in range(3)]
     rings = np.array([[(xs[c + dx], ys[r + dy]) for dx, dy in corners] for r, c in cells])
-    _write_polygons(path, grid, rings, [{"name": _DISTRICTS[r][c]} for r, c in cells])
+    _write_polygons(path, grid, rings, name=[_DISTRICTS[r][c] for r, c in cells])
 
 
-def _write_polygons(path: Path, grid: Grid, rings: np.ndarray, properties: list[dict]) -> None:
+def _write_polygons(path: Path, grid: GeoBox, rings: np.ndarray, **columns: Any) -> None:
     """Write rings of (column, row) as GeoJSON, in longitude and latitude."""
-    t, (columns, rows) = grid.transform, rings.reshape(-1, 2).T
-    degrees = rasterio.warp.transform(grid.crs, "EPSG:4326", t.c + t.a * columns, t.f + t.e * rows)
-    outlines = np.transpose(degrees).round(6).reshape(rings.shape).tolist()
-    features = [
-        {
-            "type": "Feature",
-            "properties": own,
-            "geometry": {"type": "Polygon", "coordinates": [ring]},
-        }
-        for own, ring in zip(properties, outlines, strict=True)
-    ]
-    collection = {"type": "FeatureCollection", "features": features}
-    path.write_text(json.dumps(collection, separators=(",", ":")) + "\n")
+    import geopandas as gpd
+
+    shapes = shapely.polygons(np.stack(to_lonlat(grid, rings[..., 0], rings[..., 1]), axis=-1))
+    features = gpd.GeoDataFrame(columns, geometry=shapes, crs=4326)
+    features.to_file(path, RFC7946="YES", COORDINATE_PRECISION=6)

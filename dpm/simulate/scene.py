@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from affine import Affine
-from rasterio.crs import CRS
+from odc.geo.geobox import GeoBox
 
 from dpm.core.errors import InputError
-from dpm.stack.grid import Grid
 
 EVENT = np.datetime64("2024-09-01")
 PIXEL_METRES = 40
@@ -89,9 +88,9 @@ class Scene:
             raise InputError(f"Unknown landscape {self.landscape!r}. Use {', '.join(LANDSCAPES)}.")
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> GeoBox:
         transform = Affine(PIXEL_METRES, 0, 400_000, 0, -PIXEL_METRES, 4_300_000)
-        return Grid((self.size[0], self.size[1]), transform, CRS.from_epsg(32636))
+        return GeoBox(self.size, transform, "EPSG:32636")
 
     def random(self, purpose: str, *keys: int) -> np.random.Generator:
         """A stream of its own for each purpose, so that one option never reshuffles the rest."""

@@ -13,9 +13,12 @@ import xarray as xr
 
 from dpm.core.errors import InputError
 from dpm.core.progress import progress
+from dpm.core.tiles import Window
+from dpm.geo.grid import coords_of
 from dpm.simulate.ground import PARCELS, Cover, Ground, make_ground, smoothing_weights
 from dpm.simulate.scene import EVENT, Scene
-from dpm.stack.grid import Window
+from dpm.sources.dates import PairDates, moments_of
+from dpm.stack.pairs import date_coords
 
 STRIP_ROWS = 32
 _TILE_COLUMNS = 128  # echoes stay in cache, yet rows are long enough for numpy not to buffer them
@@ -45,6 +48,8 @@ class Radar:
     def __init__(self, scene: Scene) -> None:
         self.scene, self.ground = scene, make_ground(scene)
         self.dates, self.links = scene.acquisitions(), scene.links()
+        moments = moments_of(self.dates)
+        self.pairs = [PairDates(moments[start], moments[end]) for start, end in self.links]
         self._days = (self.dates - EVENT).astype(int)
         self._first_after = int(np.argmax(self._days > 0))
         self._crop_drift = _crop_drift(scene, self._days)
@@ -200,15 +205,12 @@ def simulate(scene: Scene) -> xr.Dataset:
     radar, coherence = Radar(scene), np.empty(shape, np.float32)
     for band, strip in radar.strips():
         coherence[:, band] = strip
-    start, end = radar.dates.astype("datetime64[ns]")[np.transpose(radar.links)]
-    untimed = np.zeros(len(start), bool)
-    dates = {"start": start, "end": end, "start_has_time": untimed, "end_has_time": untimed}
     return xr.Dataset(
         {
             "coherence": (("pair", "y", "x"), coherence),
             "truth": (("y", "x"), radar.ground.truth),
             "built": (("y", "x"), radar.ground.built),
         },
-        {**scene.grid.coords(), **{name: ("pair", values) for name, values in dates.items()}},
+        coords_of(scene.grid) | date_coords(radar.pairs),
         {"event": str(EVENT)},
     )

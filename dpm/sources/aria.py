@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from dpm.sources.arrays import hdf5_layer, open_hdf5, transform_from_centres
+from dpm.geo.arrays import hdf5_layer, open_hdf5
+from dpm.geo.grid import LONLAT, transform_from_centres
 from dpm.sources.dates import two_dates
-from dpm.sources.layers import LONLAT
-from dpm.sources.records import FILTERED, HELD, UNFILTERED, Found, Pair, Search, Traits, left_out
+from dpm.sources.records import (
+    FILTERED,
+    UNFILTERED,
+    Acquisition,
+    Found,
+    Pair,
+    Search,
+)
 
 _PRODUCT = re.compile(
     r"S1-GUNW(?:[-_]CUSTOM)?-(?P<direction>[AD])-[RL]-(?P<track>\d{3})-tops-"
@@ -26,19 +33,19 @@ def read(path: Path, search: Search) -> Found | None:
     dates = two_dates("{earlier}T{clock} {later}T{clock}".format_map(product))
     if dates is None:
         raise ValueError("its name does not hold two dates and a time")
-    if search.holds(dates):
-        return left_out(path, HELD)
     with open_hdf5(path) as file:
         data = file["science/grids/data"]
         baseline = mean_baseline(file.get("science/grids/imagingGeometry/perpendicularBaseline"))
         found: Found = []
         for name in (name for name in _LAYERS if name in data):
             transform = transform_from_centres(
-                data["longitude"], data["latitude"], data[name].shape, degrees=True
+                data["longitude"], data["latitude"], data[name].shape, LONLAT
             )
             layer = hdf5_layer(path, data[name], transform, LONLAT)
-            traits = Traits.of(product["track"], product["direction"], None, _LAYERS[name])
-            found.append(Pair(*dates, layer, "ARIA", traits, baseline))
+            acquisition = Acquisition.of(
+                product["track"], product["direction"], None, _LAYERS[name]
+            )
+            found.append(Pair(*dates, layer, "ARIA", acquisition, baseline))
     if not found:
         raise ValueError("it holds no coherence layer")
     return found

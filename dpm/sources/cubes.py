@@ -1,29 +1,34 @@
 """A netCDF or Zarr cube, or an xarray object, whose pair dimension is labelled by two dates."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 from affine import Affine
-from rasterio.crs import CRS
 
 from dpm.core.errors import InputError
-from dpm.sources.arrays import (
+from dpm.geo.arrays import (
     MAX_CUBE_PAIRS,
     MAX_DEPTH,
     ArrayLayer,
     XarrayCube,
+    layer_of,
     open_xarray,
-    transform_from_centres,
 )
-from dpm.sources.dates import Moment, two_dates
-from dpm.sources.layers import LONLAT, Header, usual_crs
-from dpm.sources.rasters import dates_of, names_coherence, names_other_layer, traits_in
-from dpm.sources.records import NOT_COHERENCE, Found, Lookup, Pair, Search, Traits, left_out
+from dpm.geo.layers import Header
+from dpm.sources.dates import Moment, moments_of, two_dates
+from dpm.sources.rasters import acquisition_in, dates_of, names_coherence, names_other_layer
+from dpm.sources.records import (
+    NOT_COHERENCE,
+    Acquisition,
+    Found,
+    Geolocation,
+    Pair,
+    Search,
+    left_out,
+)
 
-_Y, _X = ("y", "lat", "latitude", "northing"), ("x", "lon", "longitude", "easting")
 _DATE_NAMES = (("start", "end"), ("ref", "rep"), ("reference", "secondary"), ("date1", "date2"))
 _BASELINE_NAMES = ("perpendicular_baseline", "bperp", "baseline")
 
@@ -45,7 +50,9 @@ def read(path: Path, search: Search) -> Found | None:
             return left_out(path, "no pair dimension, and no two dates in its name or folder")
         if not names_coherence(str(array.name)) and names_other_layer(path.name):
             return left_out(path, NOT_COHERENCE)
-        return [Pair(*dates, layer_of(data, array, path, str(path)), "netCDF", traits_in(path))]
+        return [
+            Pair(*dates, layer_of(data, array, path, str(path)), "netCDF", acquisition_in(path))
+        ]
 
 
 def from_object(data: xr.Dataset | xr.DataArray, search: Search, name: str) -> Found:
@@ -58,33 +65,6 @@ def from_object(data: xr.Dataset | xr.DataArray, search: Search, name: str) -> F
         array = array.assign_coords({key: ("pair", array[key].values[None]) for key in dated})
         data = array.to_dataset().assign_attrs(data.attrs)
     return _pairs(data, array, None, name)
-
-
-def layer_of(
-    data: xr.Dataset, array: xr.DataArray, path: Path | None, name: str, crs: CRS | None = None
-) -> ArrayLayer:
-    """A variable as a layer, placed by its coordinates. ``crs`` serves if it names none."""
-    y, x = _axes(array) or array.dims[-2:]
-    shape, transform = (array.sizes[y], array.sizes[x]), Affine.identity()
-    if {y, x} <= set(array.coords):
-        crs = (
-            _stated_crs(data, array) or crs or (LONLAT if _in_degrees(array[x], array[y]) else None)
-        )
-        numbered = (np.diff(array[x]) == 1).all() and (np.diff(array[y]) == 1).all()
-        if crs or not numbered:
-            degrees = bool(crs and crs.is_geographic)
-            transform = transform_from_centres(array[x], array[y], shape, degrees=degrees)
-    else:
-        crs = None
-    dims = (*(dim for dim in array.dims if dim not in (y, x)), y, x)
-    fill = array.attrs.get("_FillValue", array.attrs.get("nodata"))
-    header = Header(shape, transform, crs, array.dtype.name, None if fill is None else float(fill))
-    return ArrayLayer(name, header, XarrayCube(path or array.variable, array.name, dims))
-
-
-def _axes(array: xr.DataArray) -> tuple[Hashable, Hashable] | None:
-    y, x = ([dim for dim in array.dims if str(dim).lower() in names] for names in (_Y, _X))
-    return (y[0], x[0]) if y and x else None
 
 
 def _candidates(data: xr.Dataset, variable: str | None) -> list[xr.DataArray]:
@@ -100,7 +80,7 @@ def _only(candidates: list[xr.DataArray], data: xr.Dataset, name: str) -> xr.Dat
     if len(candidates) != 1:
         raise InputError(
             f"Cannot tell which variable of {name} is the coherence. "
-            f"Name one with --variable: {', '.join(map(str, data.data_vars)) or 'it has none'}."
+            f"Name one with `variable`: {', '.join(map(str, data.data_vars)) or 'it has none'}."
         )
     return candidates[0]
 
@@ -118,23 +98,20 @@ def _pairs(data: xr.Dataset, array: xr.DataArray, path: Path | None, name: str) 
             f"The dimension {dim} of {name} is not labelled by two dates. Give it labels such as "
             "'2019-01-17 2019-01-29', or datetime coordinates named start and end."
         )
-    baselines = next((along[key] for key in _BASELINE_NAMES if key in along), None)
+    numeric = (
+        along[key] for key in _BASELINE_NAMES if key in along and along[key].dtype.kind in "fi"
+    )
+    baselines = next(numeric, np.full(len(dates), np.nan)).astype(float).tolist()
     chunks = array.chunksizes.get(dim) or [array.encoding.get("preferred_chunks", {}).get(dim, 1)]
     depth = min(MAX_DEPTH, int(np.max(chunks[0])) if array.dims[0] == dim else MAX_DEPTH)
-    traits = Traits.of(*map(data.attrs.get, Traits._fields))
-    lookup = _lookup(data, layer.cube.dims[1:], path, name) if layer.header.crs is None else None
+    acquisition = Acquisition.of(*map(data.attrs.get, Acquisition._fields))
+    geolocation = (
+        _geolocation(data, layer.cube.dims[1:], path, name) if layer.header.crs is None else None
+    )
+    layers = (replace(layer, name=f"{name}[{i}]", index=i, depth=depth) for i in range(len(dates)))
     return [
-        Pair(
-            *pair,
-            replace(layer, name=f"{name}[{index}]", index=index, depth=depth),
-            "cube",
-            traits,
-            float(baselines[index])
-            if baselines is not None and baselines.dtype.kind in "fi"
-            else None,
-            lookup=lookup,
-        )
-        for index, pair in enumerate(dates)
+        Pair(*pair, own, "cube", acquisition, baseline, geolocation=geolocation)
+        for pair, own, baseline in zip(dates, layers, baselines, strict=True)
     ]
 
 
@@ -142,9 +119,10 @@ def _dates(along: dict[str, np.ndarray]) -> list[tuple[Moment, Moment]] | None:
     dated = [key for key, values in along.items() if values.dtype.kind == "M"]
     for names in (*_DATE_NAMES, dated):
         if len(names) == 2 and set(names) <= set(dated):
-            return list(
-                zip(*(_moments(along[n], along.get(f"{n}_has_time")) for n in names), strict=True)
-            )
+            if any(np.isnat(along[name]).any() for name in names):
+                raise ValueError("one of its dates is missing")
+            starts, ends = (moments_of(along[n], along.get(f"{n}_has_time")) for n in names)
+            return list(zip(starts, ends, strict=True))
     texts = {
         key: values.astype(str) for key, values in along.items() if values.dtype.kind in "OSUTi"
     }
@@ -160,44 +138,15 @@ def _dates(along: dict[str, np.ndarray]) -> list[tuple[Moment, Moment]] | None:
     return None
 
 
-def _moments(times: np.ndarray, has_time: np.ndarray | None) -> list[Moment]:
-    if np.isnat(times).any():
-        raise ValueError("one of its dates is missing")
-    known = times != times.astype("M8[D]") if has_time is None else has_time
-    return [
-        Moment.of(t if timed else t.date())
-        for t, timed in zip(times.astype("M8[s]").tolist(), known, strict=True)
-    ]
-
-
-def _stated_crs(data: xr.Dataset, array: xr.DataArray) -> CRS | None:
-    mapping = array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping")
-    holders = [data[key] for key in (mapping, "spatial_ref", "crs") if key in data.variables]
-    for attrs in (*(holder.attrs for holder in holders), array.attrs, data.attrs):
-        for key in ("crs_wkt", "spatial_ref", "crs", "epsg_code", "epsg"):
-            if text := str(attrs.get(key, "")):
-                return usual_crs(CRS.from_user_input(int(text) if text.isdecimal() else text))
-    return None
-
-
-def _in_degrees(x: xr.DataArray, y: xr.DataArray) -> bool:
-    if str(x.name).lower().startswith("lon") or "degree" in str(x.attrs.get("units")):
-        return True
-    # Pixels or metres do not come in steps this small.
-    return bool(
-        np.abs(y).max() <= 90 and np.abs(x).max() <= 540 and (np.abs(np.diff(y)) < 0.1).all()
-    )
-
-
-def _lookup(data: xr.Dataset, dims: tuple, path: Path | None, name: str) -> Lookup | None:
-    planes = {
+def _geolocation(data: xr.Dataset, dims: tuple, path: Path | None, name: str) -> Geolocation | None:
+    arrays = {
         str(key).lower(): key for key, v in data.variables.items() if set(v.dims) == set(dims)
     }
-    keys = [planes.get(long) or planes.get(long[:3]) for long in Lookup._fields]
+    keys = [arrays.get(long) or arrays.get(long[:3]) for long in Geolocation._fields]
     if not all(keys):
         return None
     header = Header((data.sizes[dims[0]], data.sizes[dims[1]]), Affine.identity(), None, "float64")
-    return Lookup(
+    return Geolocation(
         *(
             ArrayLayer(f"{name}:{key}", header, XarrayCube(path or data.variables[key], key, dims))
             for key in keys

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
+import numpy as np
+
 YEARS = range(1978, 2100)  # radar satellites begin with Seasat
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -49,6 +51,39 @@ class Moment:
         return self.time.isoformat() if self.has_time else self.day.isoformat()
 
 
+@dataclass(frozen=True)
+class PairDates:
+    """When a pair's two images were taken. Every record of a pair extends this one."""
+
+    start: Moment
+    end: Moment
+
+    @property
+    def days(self) -> tuple[date, date]:
+        return self.start.day, self.end.day
+
+    @property
+    def order(self) -> tuple[date, date]:
+        """Stacks run by end date, then start date."""
+        return self.end.day, self.start.day
+
+    @property
+    def label(self) -> str:
+        return f"{self.start.day:%Y%m%d}_{self.end.day:%Y%m%d}"
+
+    @property
+    def temporal_baseline(self) -> int:
+        """In days."""
+        return (self.end.day - self.start.day).days
+
+
+def moments_of(times: np.ndarray, has_time: np.ndarray | None = None) -> list[Moment]:
+    """Of datetime64 values. Unless ``has_time`` says otherwise, midnight means the day."""
+    known = times != times.astype("M8[D]") if has_time is None else has_time
+    timed = zip(times.astype("M8[s]").tolist(), known, strict=True)
+    return [Moment.of(moment if has else moment.date()) for moment, has in timed]
+
+
 def moments_in(text: str) -> list[Moment]:
     """The distinct days that ``text`` names, in the order written, with their times if given.
 
@@ -81,10 +116,6 @@ def seconds_of_day(clock: str) -> float | None:
     """``0:26:14.88`` in seconds, or None if it is no time of day."""
     match = re.search(r"(?<!\d)(\d\d?):(\d\d?):(\d\d?)", clock)
     return 3600.0 * int(match[1]) + 60 * int(match[2]) + int(match[3]) if match else None
-
-
-def label(start: date, end: date) -> str:
-    return f"{start:%Y%m%d}_{end:%Y%m%d}"
 
 
 def _moment(match: re.Match[str], *, timed: bool) -> Moment:

@@ -3,17 +3,16 @@
 import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatch
-from functools import partial
 from pathlib import Path
 
 import rasterio
 import xarray as xr
 
-from dpm.core.atomic import PathLike
+from dpm.core.atomic import PathLike, is_zarr
 from dpm.core.errors import InputError
+from dpm.geo.layers import RASTER_SUFFIXES, Layer, reading
 from dpm.sources import (
     aria,
     cubes,
@@ -28,8 +27,7 @@ from dpm.sources import (
     rasters,
     snap,
 )
-from dpm.sources.layers import Layer, raster_bands, reading
-from dpm.sources.records import Found, LeftOut, Pair, Search, left_out
+from dpm.sources.records import HELD, Found, LeftOut, Pair, Search, left_out
 
 Input = PathLike | xr.Dataset | xr.DataArray
 
@@ -51,18 +49,15 @@ MAX_FILES = 500_000
 UNRECOGNISED = "metadata or another kind of file"
 
 
-def find_pairs(
-    inputs: Sequence[Input], search: Search, exclude: Sequence[str] = ()
-) -> tuple[list[Pair], list[LeftOut]]:
+def find_pairs(inputs: Sequence[Input], search: Search) -> tuple[list[Pair], list[LeftOut]]:
     """Every coherence layer among ``inputs``, and the reason that each other file is not one."""
     paths = [item for item in inputs if isinstance(item, str | os.PathLike)]
     roots = [root for item in paths for root in _expand(item)]
     search = replace(search, named=frozenset(roots))
     files = _files(roots)
-    found: Found = [
-        LeftOut(str(f), "excluded by --exclude") for f in files if _excluded(f, exclude)
-    ]
-    files = [path for path in files if not _excluded(path, exclude)]
+    excluded = {path for path in files if _excluded(path, search.exclude)}
+    found: Found = [LeftOut(str(path), "excluded by `exclude`") for path in sorted(excluded)]
+    files = [path for path in files if path not in excluded]
     # Manifests come first, since what they say of a file overrules its name.
     taken = set()
     for path in files:
@@ -70,9 +65,9 @@ def find_pairs(
             if path.is_file() and (listed := manifest.read(path, search)) is not None:
                 found += listed
                 taken |= {str(path), *(_name(item) for item in listed)}
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        rest = (path for path in files if str(path) not in taken)
-        found += [item for items in pool.map(partial(_identify, search), rest) for item in items]
+    # Listing a folder of thousands of files for each one opened would take quadratic time.
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
+        found += [item for f in files if str(f) not in taken for item in _identify(search, f)]
     for number, item in enumerate(inputs, 1):
         if not isinstance(item, str | os.PathLike):
             name = item.encoding.get("source", f"xarray input {number}")
@@ -80,15 +75,22 @@ def find_pairs(
                 found += cubes.from_object(item, search, name)
     # A layer may be reached twice, by itself and through its header.
     pairs = list({(p.days, p.layer): p for p in found if isinstance(p, Pair)}.values())
+    found += [LeftOut(pair.layer.name, HELD) for pair in pairs if pair.days in search.held]
+    pairs = [pair for pair in pairs if pair.days not in search.held]
     if search.like is not None:
-        like = raster_bands(search.like)[0]
-        pairs = [_placed_like(pair, like) for pair in pairs]
+        pairs = [_placed_like(pair, search.like) for pair in pairs]
     masks = (mask.layer for pair in pairs for mask in pair.masks)
     used = {
         layer.name.partition(".h5:")[0]
-        for layer in (*masks, *(layer for p in pairs for layer in (p.layer, *(p.lookup or ()))))
+        for layer in (
+            *masks,
+            *(layer for p in pairs for layer in (p.layer, *(p.geolocation or ()))),
+        )
     }
-    used |= {f"{name}.h5" for name in used} | {str(search.dates), str(search.like)}
+    used |= {f"{name}.h5" for name in used} | {
+        str(search.dates),
+        search.like.name if search.like else "",
+    }
     return pairs, list(
         dict.fromkeys(item for item in found if isinstance(item, LeftOut) and item.name not in used)
     )
@@ -112,10 +114,11 @@ def _excluded(path: Path, patterns: Sequence[str]) -> bool:
 
 
 def _identify(search: Search, path: Path) -> Found:
-    # Listing a folder of thousands of files for each one opened would take quadratic time.
-    with reading(path), rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
+    if search.held and search.holds(rasters.dates_of(path, search)):  # then it is never opened
+        return left_out(path, HELD)
+    with reading(path):
         if not (path.is_file() or path.is_dir()):
-            if path.suffix.lower() in (*rasters.SUFFIXES, ".zip", ".h5", ".cor"):
+            if path.suffix.lower() in (*RASTER_SUFFIXES, ".zip", ".h5", ".cor"):
                 raise ValueError("it is a broken link or not a regular file")
             return left_out(path, UNRECOGNISED)
         for source in SOURCES:
@@ -131,17 +134,15 @@ def _placed_like(pair: Pair, like: Layer) -> Pair:
         return pair
     if other.crs is None or (own.transform.is_identity and own.shape != other.shape):
         raise InputError(
-            f"--like {like.name} must have a CRS and the {own.shape[0]} × {own.shape[1]} pixels of "
-            f"{pair.layer.name}. It has {other.shape[0]} × {other.shape[1]} in "
+            f"`like`, {like.name}, must have a CRS and the {own.shape[0]} × {own.shape[1]} pixels "
+            f"of {pair.layer.name}. It has {other.shape[0]} × {other.shape[1]} in "
             f"{other.crs or 'no CRS'}."
         )
     transform = other.transform if own.transform.is_identity else own.transform
-
-    def placed(layer: Layer) -> Layer:
-        return replace(layer, header=replace(layer.header, transform=transform, crs=other.crs))
-
-    masks = tuple(mask._replace(layer=placed(mask.layer)) for mask in pair.masks)
-    return replace(pair, layer=placed(pair.layer), masks=masks, lookup=None)
+    masks = tuple(m._replace(layer=m.layer.placed_on(transform, other.crs)) for m in pair.masks)
+    return replace(
+        pair, layer=pair.layer.placed_on(transform, other.crs), masks=masks, geolocation=None
+    )
 
 
 def _expand(item: PathLike) -> list[Path]:
@@ -169,7 +170,7 @@ def _files(roots: list[Path]) -> list[Path]:
 
 def _walk(path: Path, visited: set[str]) -> Iterator[Path]:
     """Visible files in name order. A Zarr store counts as one file, and links are followed."""
-    if not path.is_dir() or any((path / key).exists() for key in (".zgroup", "zarr.json")):
+    if not path.is_dir() or is_zarr(path):
         yield path
     elif (real := os.path.realpath(path)) not in visited:
         visited.add(real)

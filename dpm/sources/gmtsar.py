@@ -5,12 +5,11 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from dpm.core.errors import InputError
-from dpm.sources.arrays import open_xarray
-from dpm.sources.cubes import layer_of
+from dpm.geo.arrays import layer_of, open_xarray
+from dpm.geo.grid import LONLAT
 from dpm.sources.dates import Moment, moments_in
-from dpm.sources.layers import LONLAT
-from dpm.sources.rasters import dates_of, traits_in
-from dpm.sources.records import HELD, NOT_COHERENCE, Found, Pair, Search, Traits, left_out
+from dpm.sources.rasters import acquisition_in, dates_of
+from dpm.sources.records import NOT_COHERENCE, Acquisition, Found, Pair, Search, left_out
 from dpm.sources.sidecars import difference, fields, names_in, nearby, number, read_text
 
 _FOLDER = re.compile(r"((?:19|20)\d\d[0-3]\d\d)_((?:19|20)\d\d[0-3]\d\d)")
@@ -45,15 +44,15 @@ def read(path: Path, search: Search) -> Found | None:
         start, end = dates
     else:
         return left_out(path, "no two dates in its folder's name (a CSV manifest can give them)")
-    if search.holds((start, end)):
-        return left_out(path, HELD)
-    stated = Traits.of(
+    stated = Acquisition.of(
         direction=next((own["orbdir"] for own in parameters if "orbdir" in own), None)
     )
     with open_xarray(path) as data:
         (grid,) = (array for array in data.data_vars.values() if array.ndim == 2)
         layer = layer_of(data, grid, path, str(path), LONLAT)
-    return [Pair(start, end, layer, "GMTSAR", traits_in(path)._replace(**stated.known()), baseline)]
+    return [
+        Pair(start, end, layer, "GMTSAR", acquisition_in(path)._replace(**stated.known()), baseline)
+    ]
 
 
 def _day(stamp: int, first_day: int) -> date:
@@ -82,8 +81,8 @@ def _first_day(path: Path, stamps: list[int], beside: list[Path], search: Search
         return 0
     raise InputError(
         f"Cannot tell the dates of {path}: GMTSAR counts days from 0 or from 1, depending on the "
-        "sensor, and no .PRM file says which this is. Pass --first-day 0 for Sentinel-1, "
-        "TerraSAR-X, COSMO-SkyMed or RADARSAT-2, or --first-day 1 for ERS, Envisat or ALOS."
+        "sensor, and no .PRM file says which this is. Pass `first_day=0` for Sentinel-1, "
+        "TerraSAR-X, COSMO-SkyMed or RADARSAT-2, or `first_day=1` for ERS, Envisat or ALOS."
     )
 
 

@@ -5,18 +5,17 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from dpm.sources.dates import moments_in, two_dates
-from dpm.sources.layers import RasterLayer, raster_bands
+from dpm.geo.layers import RasterLayer, raster_bands
+from dpm.sources.dates import moments_in
 from dpm.sources.records import (
     FILTERED,
-    HELD,
     NOT_COHERENCE,
     UNFILTERED,
+    Acquisition,
     Found,
     Pair,
     ProducerMask,
     Search,
-    Traits,
     left_out,
 )
 from dpm.sources.sidecars import check_text_size, direction_of, fields, names_in, number, read_text
@@ -38,8 +37,6 @@ _BURST_SECONDS, _ORBIT_SECONDS = 2.758273, 12 * 86400 / 175
 def read(path: Path, search: Search) -> Found | None:
     product = _PRODUCT.fullmatch(path.name)
     if path.suffix.lower() == ".zip":
-        if product and search.holds(two_dates(product["name"])):
-            return left_out(path, HELD)
         return _read_zip(path, search) if product or zipfile.is_zipfile(path) else None
     if product is None:
         return None
@@ -53,8 +50,6 @@ def read(path: Path, search: Search) -> Found | None:
         and path not in search.named
     ):
         return left_out(path, "a clipped copy of the coherence beside it")
-    if search.holds(two_dates(product["name"])):
-        return left_out(path, HELD)
     notes = names.get(f"{product['name']}.txt".lower())
     text = read_text(path.with_name(notes)) if notes else ""
     return [_pair(product, text, names, lambda name: raster_bands(path.with_name(name))[0], search)]
@@ -95,7 +90,7 @@ def _pair(
     )
     timed = {moment.day: moment for moment in (*granules, *dates) if moment.has_time}
     start, end = (timed.get(m.day, m).at(number(notes.get("utctime"))) for m in dates)
-    traits = Traits.of(
+    acquisition = Acquisition.of(
         _track(product, number(notes.get("referenceorbitnumber"))),
         notes.get("referencepassdirection") or direction_of(number(notes.get("heading"))),
         product["gamma"] or product["isce"],
@@ -105,7 +100,9 @@ def _pair(
     water = [names[key] for end_ in spellings if (key := product["name"].lower() + end_) in names]
     masks = tuple(ProducerMask(layer(name)) for name in water[:1] if search.masks)
     baseline, looks = number(notes.get("baseline")), product["gamma_looks"] or product["isce_looks"]
-    return Pair(start, end, layer(product[0]), "HyP3", traits, baseline, masks, looks=looks.upper())
+    return Pair(
+        start, end, layer(product[0]), "HyP3", acquisition, baseline, masks, looks=looks.upper()
+    )
 
 
 def _track(product: re.Match[str], orbit: float | None) -> str | int | None:

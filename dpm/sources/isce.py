@@ -7,17 +7,17 @@ from datetime import datetime
 from pathlib import Path
 
 from dpm.core.errors import InputError
+from dpm.geo.grid import LONLAT
+from dpm.geo.layers import RasterLayer, raster_bands
 from dpm.sources.dates import Moment, moments_in, seconds_of_day
-from dpm.sources.layers import LONLAT, RasterLayer, raster_bands
-from dpm.sources.rasters import coherence_band, dates_of, traits_in
+from dpm.sources.rasters import acquisition_in, coherence_band, dates_of
 from dpm.sources.records import (
-    HELD,
+    Acquisition,
     Found,
-    Lookup,
+    Geolocation,
     Pair,
     ProducerMask,
     Search,
-    Traits,
     is_positive,
     is_zero,
     left_out,
@@ -46,22 +46,31 @@ def read(path: Path, search: Search) -> Found | None:
         for roles in (("reference", "master"), ("secondary", "slave"))
     )
     dates = _dates(data, search, reference, secondary)
-    if search.holds(dates):
-        return left_out(data, HELD)
     layer = coherence_band(_bands(data))
     folders = data.parents[:4]
     scene = reference or next(
         filter(None, (search.once(_scene, search, f, "reference", "master") for f in folders)), {}
     )
     start, end = (moment.at(seconds_of_day(scene.get("sensingstart", ""))) for moment in dates)
-    stated = Traits.of(
+    stated = Acquisition.of(
         scene.get("tracknumber"), scene.get("passdirection"), scene.get("polarization")
     )
-    lookup, masks = (
+    geolocation, masks = (
         (None, ()) if layer.header.crs else _geometry(search, folders, layer.header.shape)
     )
-    traits = traits_in(data)._replace(**stated.known())
-    return [Pair(start, end, layer, "ISCE2", traits, _baseline(search, data, dates), masks, lookup)]
+    acquisition = acquisition_in(data)._replace(**stated.known())
+    return [
+        Pair(
+            start,
+            end,
+            layer,
+            "ISCE2",
+            acquisition,
+            _baseline(search, data, dates),
+            masks,
+            geolocation,
+        )
+    ]
 
 
 def _has_header(data: Path) -> bool:
@@ -124,8 +133,8 @@ def _dates(data: Path, search: Search, *scenes: dict[str, str]) -> tuple[Moment,
 
 def _geometry(
     search: Search, folders: Sequence[Path], shape: tuple[int, int]
-) -> tuple[Lookup | None, tuple[ProducerMask, ...]]:
-    """The lookups and masks that have the coherence's own shape."""
+) -> tuple[Geolocation | None, tuple[ProducerMask, ...]]:
+    """The geolocation arrays and masks that have the coherence's own shape."""
 
     def fitting(name: str, alos_suffix: str | None = None) -> RasterLayer | None:
         patterns = [
@@ -142,8 +151,8 @@ def _geometry(
         if search.masks
         else []
     )
-    lookup = Lookup(latitude, longitude) if latitude and longitude else None
-    return lookup, tuple(ProducerMask(layer, keeps) for layer, keeps in masks if layer)
+    geolocation = Geolocation(latitude, longitude) if latitude and longitude else None
+    return geolocation, tuple(ProducerMask(layer, keeps) for layer, keeps in masks if layer)
 
 
 def _baseline(search: Search, data: Path, dates: tuple[Moment, Moment]) -> float | None:

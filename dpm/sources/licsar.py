@@ -3,18 +3,17 @@
 import re
 from pathlib import Path
 
+from dpm.geo.layers import raster_bands
 from dpm.sources.dates import seconds_of_day, two_dates
-from dpm.sources.layers import raster_bands
 from dpm.sources.records import (
     FILTERED,
-    HELD,
     NOT_COHERENCE,
     UNFILTERED,
+    Acquisition,
     Found,
     Pair,
     ProducerMask,
     Search,
-    Traits,
     left_out,
 )
 from dpm.sources.sidecars import difference, direction_of, fields, nearby, number, read_text
@@ -31,8 +30,6 @@ def read(path: Path, search: Search) -> Found | None:
     estimator = _ESTIMATORS.get(product["layer"].lower())
     if estimator is None:
         return left_out(path, NOT_COHERENCE)
-    if search.holds(dates):
-        return left_out(path, HELD)
     # The frame's folder is above FRAME/interferograms/PAIR/, GEOC/PAIR/ or loose files.
     folders = path.parents[: 3 if two_dates(path.parent.name) else 2]
 
@@ -51,7 +48,7 @@ def read(path: Path, search: Search) -> Found | None:
         dates[1].at(clock),
         raster_bands(path)[0],
         "LiCSAR",
-        Traits.of(track, direction, None, estimator),
+        Acquisition.of(track, direction, None, estimator),
         difference(*(baselines.get(f"{moment.day:%Y%m%d}") for moment in dates)),
         tuple(ProducerMask(search.once(raster_bands, file)[0]) for file in land if search.masks),
     )

@@ -6,11 +6,12 @@ from pathlib import Path
 from unicodedata import normalize
 
 from dpm.core.errors import InputError
-from dpm.sources.layers import RasterLayer, raster_bands
-from dpm.sources.rasters import coherence_band, traits_in
-from dpm.sources.records import HELD, UNFILTERED, Found, LeftOut, Pair, Search, Traits
-from dpm.sources.sidecars import number
-from dpm.sources.tables import DELIMITERS, Cell, parse_dates, read_table_text, rows_of
+from dpm.geo.layers import RasterLayer, raster_bands
+from dpm.geo.tables import read_table
+from dpm.sources.rasters import acquisition_in, coherence_band
+from dpm.sources.records import HELD, UNFILTERED, Acquisition, Found, LeftOut, Pair, Search
+from dpm.sources.sidecars import check_text_size, number
+from dpm.sources.table_dates import TableCell, parse_dates
 
 SUFFIXES = (".csv", ".tsv")
 _REQUIRED = ("path", "start", "end")
@@ -36,7 +37,7 @@ def read(path: Path, search: Search) -> Found | None:
     # Other tables lie in folders too, and come along when the shell expands a *.
     alone = search.named == {path}
     try:
-        rows = _rows(read_table_text(path), path)
+        rows = _rows(path)
     except InputError:
         if alone or "manifest" in path.name.lower():
             raise
@@ -45,18 +46,18 @@ def read(path: Path, search: Search) -> Found | None:
         if not alone:
             return None
         raise InputError(f"{path} has no header row with the columns path, start and end. Add one.")
-    cells = [Cell(line, row.get(key, "")) for line, row in rows for key in ("start", "end")]
+    cells = [TableCell(line, row.get(key, "")) for line, row in rows for key in ("start", "end")]
     moments = parse_dates(cells, path)
     files = [_file(path.parent, row.get("path", "")) for _, row in rows]
-    traits = _traits(files, rows)
+    acquisition = _acquisitions(files, rows)
     found: Found = []
     for (line, row), file, own, start, end in zip(
-        rows, files, traits, moments[::2], moments[1::2], strict=True
+        rows, files, acquisition, moments[::2], moments[1::2], strict=True
     ):
         where = f"{path}, line {line}"
         if start.day == end.day:
             raise InputError(f"{where}: start and end are both {start.day}. Give two dates.")
-        if search.holds((start, end)):
+        if search.holds((start, end)):  # its file may be gone, and its name need not date it
             found.append(LeftOut(str(file), HELD))
             continue
         baseline = number(row.get("baseline", "").replace(",", ".").replace("−", "-"))
@@ -66,29 +67,26 @@ def read(path: Path, search: Search) -> Found | None:
     return found
 
 
-def _traits(files: list[Path], rows: list[Row]) -> list[Traits]:
+def _acquisitions(files: list[Path], rows: list[Row]) -> list[Acquisition]:
     """What the columns say of each file, or else its name."""
-    named = [traits_in(file) for file in files]
+    named = [acquisition_in(file) for file in files]
     # A name without "filt" means unfiltered only beside one that has it.
-    if all(traits.estimator == UNFILTERED for traits in named):
-        named = [traits._replace(estimator=None) for traits in named]
-    stated = (Traits.of(*(row.get(key) for key in Traits._fields)) for _, row in rows)
+    if all(acquisition.estimator == UNFILTERED for acquisition in named):
+        named = [acquisition._replace(estimator=None) for acquisition in named]
+    stated = (Acquisition.of(*(row.get(key) for key in Acquisition._fields)) for _, row in rows)
     return [own._replace(**given.known()) for own, given in zip(named, stated, strict=True)]
 
 
-def _rows(text: str, path: Path) -> list[Row] | None:
-    """The rows under the header, which may follow a title."""
-    for delimiter in DELIMITERS:
-        rows = rows_of(text, delimiter)
-        for position, (_, cells) in enumerate(rows[:100]):
-            names = [_column(cell) for cell in cells]
-            if not set(_REQUIRED) <= set(names):
-                continue
-            if any(names.count(name) > 1 for name in _COLUMNS):
-                raise InputError(f"{path} has two columns for the same thing: {cells}. Remove one.")
-            body = [(line, row) for line, row in rows[position + 1 :] if row != cells]
-            return [(line, dict(zip(names, row, strict=False))) for line, row in body]
-    return None
+def _rows(path: Path) -> list[Row] | None:
+    check_text_size(path, path.stat().st_size)
+    table = read_table(path, lambda cells: set(_REQUIRED) <= set(map(_column, cells)))
+    if table is None:
+        return None
+    names = [_column(heading) for heading in table.columns]
+    if any(names.count(name) > 1 for name in _COLUMNS):
+        raise InputError(f"{path} has two columns for the same thing: {[*table]}. Remove one.")
+    rows = ((line, [cell.strip() for cell in cells]) for line, *cells in table.itertuples())
+    return [(n, dict(zip(names, row, strict=True))) for n, row in rows if row[0][:1] != "#"]
 
 
 def _column(heading: str) -> str:

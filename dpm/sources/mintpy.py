@@ -1,23 +1,24 @@
-"""MintPy's ``ifgramStack.h5``, with the lookups and masks of its geometry file."""
+"""MintPy's ``ifgramStack.h5``, with the geolocation arrays and masks of its geometry file."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from affine import Affine
-from rasterio.crs import CRS
+from odc.geo import CRS
 
 from dpm.core.progress import log
-from dpm.sources.arrays import MAX_CUBE_PAIRS, MAX_DEPTH, ArrayLayer, hdf5_layer, open_hdf5, text_of
-from dpm.sources.dates import label, moments_in
-from dpm.sources.layers import LONLAT, Header, reading
+from dpm.geo.arrays import MAX_CUBE_PAIRS, MAX_DEPTH, ArrayLayer, hdf5_layer, open_hdf5, text_of
+from dpm.geo.grid import LONLAT
+from dpm.geo.layers import Header, reading
+from dpm.sources.dates import PairDates, moments_in
 from dpm.sources.records import (
+    Acquisition,
     Found,
+    Geolocation,
     LeftOut,
-    Lookup,
     Pair,
     ProducerMask,
     Search,
-    Traits,
     is_positive,
     is_zero,
 )
@@ -46,17 +47,17 @@ def read(path: Path, search: Search) -> Found | None:
         dates = [moments_in(" ".join(map(text_of, row))) for row in file["date"][:]]
         kept = file["dropIfgram"][:count] if "dropIfgram" in file else [True] * count  # True keeps
         baselines = file["bperp"][:count].tolist() if "bperp" in file else [None] * count
-    lookup, masks = _geometry(path, layer.header, search)
+    geolocation, masks = _geometry(path, layer.header, search)
     track = attrs.get("relative_orbit") or attrs.get("trackNumber")
-    traits = Traits.of(track, attrs.get("ORBIT_DIRECTION"), attrs.get("POLARIZATION"))
+    acquisition = Acquisition.of(track, attrs.get("ORBIT_DIRECTION"), attrs.get("POLARIZATION"))
     found: Found = []
     for index, (days, keep, baseline) in enumerate(zip(dates, kept, baselines, strict=True)):
         if len(days) != 2:
             raise ValueError(f"row {index} of its dates is not two dates")
         start, end = (moment.at(number(attrs.get("CENTER_LINE_UTC"))) for moment in days)
-        name = f"{path}[{label(start.day, end.day)}]"
+        name = f"{path}[{PairDates(start, end).label}]"
         own = replace(layer, name=name, index=index, depth=depth)
-        pair = Pair(start, end, own, "MintPy", traits, baseline, masks, lookup)
+        pair = Pair(start, end, own, "MintPy", acquisition, baseline, masks, geolocation)
         found.append(pair if keep else LeftOut(name, "dropped from the network in MintPy"))
     return found
 
@@ -69,15 +70,15 @@ def _georeferencing(attrs: dict[str, str]) -> tuple[Affine, CRS | None]:
     if abs(x_step) < 0.5:  # degrees, whatever was inherited from the source files
         return transform, LONLAT
     if code := number(attrs.get("EPSG")):
-        return transform, CRS.from_epsg(int(code))
+        return transform, CRS(int(code))
     if not zone:
         raise ValueError("its pixels are in metres, and it has neither EPSG nor UTM_ZONE")
-    return transform, CRS.from_epsg((32700 if zone[-1] == "S" else 32600) + int(zone.rstrip("NS")))
+    return transform, CRS((32700 if zone[-1] == "S" else 32600) + int(zone.rstrip("NS")))
 
 
 def _geometry(
     path: Path, header: Header, search: Search
-) -> tuple[Lookup | None, tuple[ProducerMask, ...]]:
+) -> tuple[Geolocation | None, tuple[ProducerMask, ...]]:
     layers: dict[str, ArrayLayer] = {}
     patterns = ("geometryGeo.h5", "geo_geometryRadar.h5") if header.crs else ("geometryRadar.h5",)
     for geometry in nearby(search, [path.parent], *patterns):
@@ -93,7 +94,7 @@ def _geometry(
     if header.crs:
         return None, masks
     if {"latitude", "longitude"} <= layers.keys():
-        return Lookup(layers["latitude"], layers["longitude"]), masks
+        return Geolocation(layers["latitude"], layers["longitude"]), masks
     log.warning(
         "No geometryRadar.h5 beside %s gives its latitude and longitude. "
         "MintPy's lookup_geo2radar.py makes them from rangeCoord and azimuthCoord.",

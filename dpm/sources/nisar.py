@@ -1,24 +1,23 @@
-"""NISAR GUNW products: the 80 m coherence, or with ``--variable wrappedInterferogram`` the 20 m."""
+"""NISAR GUNW products: the 80 m coherence, or, as ``wrappedInterferogram``, the 20 m."""
 
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rasterio.crs import CRS
+from odc.geo import CRS
 
+from dpm.geo.arrays import ArrayLayer, hdf5_layer, open_hdf5, text_of
+from dpm.geo.grid import transform_from_centres
 from dpm.sources.aria import mean_baseline
-from dpm.sources.arrays import ArrayLayer, hdf5_layer, open_hdf5, text_of, transform_from_centres
 from dpm.sources.dates import moments_in, two_dates
 from dpm.sources.records import (
-    HELD,
     UNFILTERED,
+    Acquisition,
     Found,
     Pair,
     ProducerMask,
     Search,
-    Traits,
-    left_out,
 )
 
 _PRODUCT = re.compile(
@@ -33,8 +32,6 @@ def read(path: Path, search: Search) -> Found | None:
         return None
     if path.stem.upper().endswith("QA_STATS"):
         return None
-    if search.holds(two_dates(path.name)):
-        return left_out(path, HELD)
     with open_hdf5(path) as file:
         radar = next(
             (file[key] for key in ("science/LSAR", "science/SSAR") if f"{key}/GUNW" in file), None
@@ -53,25 +50,19 @@ def read(path: Path, search: Search) -> Found | None:
         if len(dates) != 2:
             raise ValueError("it does not give two dates")
         named = product.groupdict() if product else {}
-        traits = Traits.of(
+        acquisition = Acquisition.of(
             stated("trackNumber") or named.get("track"),
             stated("orbitPassDirection") or named.get("direction"),
             None,
             UNFILTERED,
         )
         baseline = mean_baseline(radar.get("GUNW/metadata/radarGrid/perpendicularBaseline"))
-        return [
-            Pair(
-                dates[0],
-                dates[1],
-                layer,
-                "NISAR",
-                traits._replace(polarisation=polarisation),
-                baseline,
-                masks,
-            )
-            for polarisation, layer, masks in _layers(path, radar["GUNW/grids/frequencyA"], search)
-        ]
+        layers = _layers(path, radar["GUNW/grids/frequencyA"], search)
+    start, end = dates
+    return [
+        Pair(start, end, layer, "NISAR", acquisition._replace(polarisation=name), baseline, masks)
+        for name, layer, masks in layers
+    ]
 
 
 def is_dry_and_valid(values: np.ndarray) -> np.ndarray:
@@ -106,8 +97,6 @@ def _layers(path: Path, grids: Any, search: Search) -> list[tuple[str, ArrayLaye
 
 
 def _layer(path: Path, dataset: Any, placed: Any) -> ArrayLayer:
-    crs = CRS.from_epsg(int(text_of(placed["projection"][()])))
+    crs = CRS(int(text_of(placed["projection"][()])))
     x, y = placed["xCoordinates"], placed["yCoordinates"]
-    return hdf5_layer(
-        path, dataset, transform_from_centres(x, y, dataset.shape, degrees=crs.is_geographic), crs
-    )
+    return hdf5_layer(path, dataset, transform_from_centres(x, y, dataset.shape, crs), crs)

@@ -4,39 +4,21 @@ import re
 from pathlib import Path
 
 from dpm.core.errors import InputError
+from dpm.geo.layers import RASTER_SUFFIXES, RasterLayer, raster_bands
 from dpm.sources.dates import Moment, moments_in, seconds_of_day, two_dates
-from dpm.sources.layers import RasterLayer, raster_bands
 from dpm.sources.records import (
     FILTERED,
-    HELD,
     NOT_COHERENCE,
     PHASE_LINKED,
     UNFILTERED,
+    Acquisition,
     Found,
     Pair,
     Search,
-    Traits,
     left_out,
 )
 from dpm.sources.sidecars import names_in
 
-SUFFIXES = {
-    ".tif",
-    ".tiff",
-    ".gtiff",
-    ".geotiff",
-    ".vrt",
-    ".img",
-    ".jp2",
-    ".asc",
-    ".grd",
-    ".nc",
-    ".bil",
-    ".rst",
-    ".sdat",
-    ".pix",
-    ".ers",
-}
 _SIDECARS = {".hdr", ".xml", ".rsc", ".ovr", ".msk", ".prj", ".png", ".jpg", ".kmz", ".txt"}
 _COHERENCE = re.compile(r"coh|cc$|corr?$|correlation|phsig")
 # Layers made from coherence, or named after it, that are not a pair's coherence.
@@ -58,17 +40,15 @@ def read(path: Path, search: Search) -> Found | None:
         return left_out(path, f"{cause} (a CSV manifest can give them)")
     if not _is_coherence(path, search):
         return left_out(path, NOT_COHERENCE)
-    if search.holds(dates):
-        return left_out(path, HELD)
     layer = coherence_band(raster_bands(path))
     tags = layer.header.tags
     clocks = {tags.get(f"{n}_DATE"): tags.get(f"{n}_TIME", "") for n in ("FIRST", "SECOND")}
     start, end = (m.at(seconds_of_day(clocks.get(str(m.day), ""))) for m in dates)
-    traits = traits_in(path)
-    if traits.estimator == PHASE_LINKED:
-        return [Pair(start, end, layer, "dolphin", traits)]
+    acquisition = acquisition_in(path)
+    if acquisition.estimator == PHASE_LINKED:
+        return [Pair(start, end, layer, "dolphin", acquisition)]
     is_gamma = tags.get("INSAR_PROCESSOR") == "GAMMA" or "eqa" in words(path.name)
-    return [Pair(start, end, layer, "GAMMA" if is_gamma else "dated raster", traits)]
+    return [Pair(start, end, layer, "GAMMA" if is_gamma else "dated raster", acquisition)]
 
 
 def words(text: str) -> list[str]:
@@ -105,11 +85,11 @@ def coherence_band(bands: list[RasterLayer]) -> RasterLayer:
         return bands[1]
     raise InputError(
         f"{bands[0].name} has {len(bands)} bands, and nothing says which is the coherence. List it "
-        "in a CSV manifest with the columns path,start,end,band, or leave it out with --exclude."
+        "in a CSV manifest with the columns path,start,end,band, or leave it out with `exclude`."
     )
 
 
-def traits_in(path: Path) -> Traits:
+def acquisition_in(path: Path) -> Acquisition:
     """What the file's name, or else its nearest folders, say about the acquisition."""
 
     def find(pattern: str) -> str | None:
@@ -126,7 +106,7 @@ def traits_in(path: Path) -> Traits:
             FILTERED if {"filt", "filtered", "adf", "phsig"} & {*words(path.name)} else UNFILTERED
         )
     direction = find("asc|ascending|desc|dsc|descending")
-    return Traits.of(
+    return Acquisition.of(
         find(r"(?:t(?=\d{3})|track[-_]?)(\d{1,3})"), direction, find("vv|vh|hh|hv"), estimator
     )
 
@@ -136,7 +116,7 @@ def _is_raster(path: Path, search: Search) -> bool:
     if suffix == ".vrt":  # beside a file of the same name, it only describes that file
         return path.stem not in names or not _is_raster(path.with_suffix(""), search)
     headers = {f"{path.name}.hdr", f"{path.stem}.hdr", f"{path.name}.rsc"}
-    return suffix in SUFFIXES or (suffix not in _SIDECARS and bool(headers & names))
+    return suffix in RASTER_SUFFIXES or (suffix not in _SIDECARS and bool(headers & names))
 
 
 def _is_coherence(path: Path, search: Search) -> bool:
@@ -168,7 +148,7 @@ def _days_named_in(folder: Path) -> set:
 
 
 def _pairs_named_as_coherence(folder: Path) -> set[frozenset]:
-    rasters = (name for name in names_in(folder) if Path(name).suffix.lower() in SUFFIXES)
+    rasters = (name for name in names_in(folder) if Path(name).suffix.lower() in RASTER_SUFFIXES)
     return {
         _days(name)
         for name in rasters

@@ -1,6 +1,6 @@
 """What every source yields: a Pair for each coherence layer, and a reason for each other file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dpm.sources.dates import Moment, label
-from dpm.sources.layers import Layer
+from dpm.geo.layers import Layer
+from dpm.sources.dates import Moment, PairDates
 
 Value = TypeVar("Value")
 
@@ -18,8 +18,8 @@ HELD = "its pair is already in the stack"
 NOT_COHERENCE = "not a coherence layer"
 
 
-class Traits(NamedTuple):
-    """What must not be mixed in one stack. None is unknown, and goes with anything."""
+class Acquisition(NamedTuple):
+    """Acquisition metadata that one stack must not mix. None is unknown, and goes with any."""
 
     track: str | None = None
     direction: str | None = None
@@ -33,8 +33,8 @@ class Traits(NamedTuple):
         direction: Any = None,
         polarisation: Any = None,
         estimator: Any = None,
-    ) -> "Traits":
-        """Traits from any producer's spelling, such as ``064``, ``ASCENDING`` or ``vv``."""
+    ) -> "Acquisition":
+        """From any producer's spelling, such as ``064``, ``ASCENDING`` or ``vv``."""
         track = str(track or "").strip()
         return cls(
             str(int(track)) if track.isdecimal() else track or None,
@@ -62,7 +62,7 @@ class ProducerMask(NamedTuple):
     keeps: Callable[[np.ndarray], np.ndarray] = is_positive
 
 
-class Lookup(NamedTuple):
+class Geolocation(NamedTuple):
     """Where each pixel of radar geometry lies."""
 
     latitude: Layer
@@ -70,17 +70,15 @@ class Lookup(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pair:
-    """One coherence layer. ``baseline`` is the perpendicular baseline in metres."""
+class Pair(PairDates):
+    """One granule: a coherence layer of one pair. ``baseline`` is perpendicular, in metres."""
 
-    start: Moment
-    end: Moment
     layer: Layer
     producer: str
-    traits: Traits = field(default_factory=Traits)
+    acquisition: Acquisition = field(default_factory=Acquisition)
     baseline: float | None = None
     masks: tuple[ProducerMask, ...] = ()
-    lookup: Lookup | None = None
+    geolocation: Geolocation | None = None
     looks: str | None = None  # as file names spell them
 
     def __post_init__(self) -> None:
@@ -92,14 +90,6 @@ class Pair:
             swapped = {"start": self.end, "end": self.start}
             for name, value in (swapped | {"baseline": self.baseline and -self.baseline}).items():
                 object.__setattr__(self, name, value)
-
-    @property
-    def days(self) -> tuple[date, date]:
-        return self.start.day, self.end.day
-
-    @property
-    def label(self) -> str:
-        return label(*self.days)
 
 
 class LeftOut(NamedTuple):
@@ -118,8 +108,9 @@ def left_out(path: str | Path, reason: str) -> Found:
 class Search:
     """What the user said about the inputs, and a memory of the files that pairs share."""
 
-    dates: Path | None = None
-    like: Path | None = None
+    dates: Path | Sequence[object] | None = None
+    like: Layer | None = None
+    exclude: Sequence[str] = ()
     variable: str | None = None
     first_day: int | None = None
     masks: bool = True

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from dpm.core.errors import InputError
-from dpm.sources.layers import reading
+from dpm.geo.layers import reading
 from dpm.sources.records import Search
 
 MAX_TEXT_BYTES = 5_000_000

@@ -4,18 +4,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dpm.core.errors import InputError
+from dpm.geo.layers import raster_bands
 from dpm.sources.dates import moments_in, seconds_of_day
-from dpm.sources.layers import raster_bands
-from dpm.sources.rasters import traits_in
+from dpm.sources.rasters import acquisition_in
 from dpm.sources.records import (
-    HELD,
     NOT_COHERENCE,
+    Acquisition,
     Found,
-    LeftOut,
     Pair,
     ProducerMask,
     Search,
-    Traits,
     is_zero,
     left_out,
 )
@@ -25,7 +23,7 @@ _UNSET = "99999"  # what SNAP writes for a number that it does not know
 
 
 class _Metadata(NamedTuple):
-    traits: Traits
+    acquisition: Acquisition
     clocks: dict  # seconds of day, by date
     baselines: dict  # by (reference date, secondary date)
 
@@ -47,34 +45,32 @@ def read(path: Path, search: Search) -> Found | None:
     )
 
 
-def _band(path: Path, search: Search) -> Pair | LeftOut:
+def _band(path: Path, search: Search) -> Pair:
     dates = moments_in(path.name)
     if len(dates) != 2:
         raise InputError(
             f"The band name {path} does not hold two dates, as coh_VV_04Jul2019_16Jul2019 does. "
             "List it in a CSV manifest with the columns path,start,end."
         )
-    if search.holds((dates[0], dates[1])):
-        return LeftOut(str(path), HELD)
     layer = raster_bands(path)[0]
     if layer.header.crs is None:
         raise InputError(
             f"{path} has no map grid. Apply Terrain Correction in SNAP, or leave this product "
-            "out with --exclude."
+            "out with `exclude`."
         )
     metadata = search.once(_metadata, path.parent.with_suffix(".dim"))
     start, end = (moment.at(metadata.clocks.get(moment.day)) for moment in dates)
     shadows = nearby(search, [path.parent], "layover_shadow_mask.img") if search.masks else []
     masks = tuple(ProducerMask(search.once(raster_bands, file)[0], is_zero) for file in shadows)
-    traits = traits_in(path)._replace(**metadata.traits.known())
+    acquisition = acquisition_in(path)._replace(**metadata.acquisition.known())
     return Pair(
-        start, end, layer, "SNAP", traits, metadata.baselines.get((start.day, end.day)), masks
+        start, end, layer, "SNAP", acquisition, metadata.baselines.get((start.day, end.day)), masks
     )
 
 
 def _metadata(path: Path) -> _Metadata:
     if not path.exists():
-        return _Metadata(Traits(), {}, {})
+        return _Metadata(Acquisition(), {}, {})
     root = read_xml(path)
     times = [element.text or "" for element in root.iterfind(".//MDATTR[@name='first_line_time']")]
     clocks = {m.day: seconds_of_day(text) for text in reversed(times) for m in moments_in(text)}
@@ -88,4 +84,6 @@ def _metadata(path: Path) -> _Metadata:
         root.findtext(f".//MDElem[@name='Abstracted_Metadata']/MDATTR[@name='{name}']")
         for name in ("REL_ORBIT", "PASS")
     )
-    return _Metadata(Traits.of(None if track == _UNSET else track, direction), clocks, baselines)
+    return _Metadata(
+        Acquisition.of(None if track == _UNSET else track, direction), clocks, baselines
+    )

@@ -1,166 +1,65 @@
 """Making a stack from Pair records, or adding them to one."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 from uuid import uuid4
 
-import numpy as np
-from rasterio.crs import CRS
+import dask.array as da
+from odc.geo.geobox import GeoBox
 
 from dpm.core.errors import InputError
+from dpm.core.graphs import compute
+from dpm.core.locations import Location
+from dpm.geo.grid import bounds_in
+from dpm.geo.longitudes import describe, intersection
+from dpm.geo.masks import open_mask
+from dpm.geo.warp import axis_directions
 from dpm.sources.dates import Moment
-from dpm.sources.records import HELD, LeftOut, Lookup, Pair, Traits
-from dpm.stack import writing
-from dpm.stack.alignment import common_grid, footprint_of
-from dpm.stack.area import Area, describe
-from dpm.stack.catalogue import MAX_PAIRS, PLANES, Catalogue, Entry
-from dpm.stack.chunks import ChunkedArray, Location, chunk_counts
-from dpm.stack.filling import Measures, Step, Target, fill
-from dpm.stack.grid import Grid
+from dpm.sources.records import HELD, Geolocation, LeftOut, Pair
+from dpm.stack.alignment import footprint_of, target_grid
+from dpm.stack.ancillary import (
+    Mask,
+    ancillary_layers,
+    check_geometry,
+    check_radar_shape,
+    radar_grid,
+)
 from dpm.stack.groups import common_looks
-from dpm.stack.masks import open_mask
-from dpm.stack.placement import Placement, bounds_in, grid_of
-from dpm.stack.planes import Planes, check_radar_shape, check_stored_geometry, radar_grid
+from dpm.stack.metadata import MAX_PAIRS, StackMetadata, StoredPair
+from dpm.stack.mosaic import Destination, Mosaic, store_mosaics
+from dpm.stack.settings import StackSettings
+from dpm.stack.statistics import median
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How inputs become a stack. A stack remembers it, so that appended pairs match."""
-
-    aoi: Area | None = None
-    mask: Path | None = None
-    crs: CRS | None = None
-    resolution: float | None = None
-    full_scale: float | None = None
-    producer_masks: bool = True
-    variable: str | None = None
-    first_day: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.full_scale is not None and not 1e-6 < self.full_scale < 1e10:
-            raise InputError(
-                f"--full-scale {self.full_scale} must be positive, such as 100 or 255."
-            )
-
-    def settings(self) -> dict[str, Any]:
-        return vars(self) | {
-            "aoi": self.aoi and describe(self.aoi.lonlat),
-            "mask": self.mask and self.mask.name,
-            "crs": self.crs and self.crs.to_string(),
-        }
-
-    def continuing(self, stack: Catalogue, name: str) -> "Recipe":
-        """The recipe for an append. Options may repeat the stack's own, but not change them."""
-        given, stored = self.settings(), stack.settings
-        for key in ("aoi", "mask", "crs", "resolution"):
-            if given[key] is not None and given[key] != stored.get(key):
-                raise InputError(
-                    f"--{key} {given[key]} differs from how {name} was built "
-                    f"({stored.get(key) or 'without it'}). Drop the option, since an append keeps "
-                    "the stack's grid and mask, or rebuild with --overwrite."
-                )
-        return Recipe(
-            full_scale=self.full_scale or stored.get("full_scale"),
-            producer_masks=self.producer_masks and stored.get("producer_masks", True),
-            variable=self.variable or stored.get("variable"),
-            first_day=stored.get("first_day") if self.first_day is None else self.first_day,
-        )
-
-
-class Batch(NamedTuple):
-    """Pairs that belong together, and the files that were passed over to find them."""
-
-    pairs: list[Pair]
-    left_out: list[LeftOut]
-    traits: Traits
-
-
-class Outcome(NamedTuple):
-    catalogue: Catalogue
-    added: list[tuple[Step, Measures]]
-    left_out: list[LeftOut]
-
-
-def create_stack(location: Location, batch: Batch, recipe: Recipe, *, overwrite: bool) -> Outcome:
-    pairs = sorted(batch.pairs, key=lambda pair: pair.days[::-1])
-    grid, lookup = _grid(pairs, recipe)
+def start_stack(
+    staging: Location, pairs: list[Pair], settings: StackSettings
+) -> tuple[StackMetadata, list[Pair]]:
+    """An empty stack with its ancillary layers stored, and the pairs less the masks now in it."""
+    pairs = sorted(pairs, key=lambda pair: pair.order)
+    grid = _grid(pairs, settings)
     # A mask that every pair has is read once rather than once for each.
-    shared = tuple(mask for mask in pairs[0].masks if all(mask in pair.masks for pair in pairs))
-    pairs = [replace(pair, masks=tuple(m for m in pair.masks if m not in shared)) for pair in pairs]
-    outline = recipe.aoi.outline if recipe.aoi else None
-    mask = open_mask(recipe.mask) if recipe.mask else None
-    planes = Planes(grid, lookup, shared, tuple(each for each in (outline, mask) if each))
-    settings = recipe.settings() | {"source_shape": pairs[0].layer.header.shape}
-    empty = Catalogue(grid, uuid4().hex, planes=planes.names, settings=settings)
-    with writing.new_store(location, ("coherence", *planes.names), overwrite=overwrite) as staging:
-        if planes.write(staging) == 0:
-            names = recipe.mask, outline and outline.name, *(m.layer.name for m in shared)
-            masks = " and ".join(str(name) for name in names if name)
-            raise InputError(
-                f"No pixel of this area is left by the mask {masks}. Check --mask and --aoi"
-                f"{', or pass --no-producer-masks' if shared else ''}."
-            )
-        outcome = _add(staging, staging, empty, batch._replace(pairs=pairs), recipe)
-        if not any(entry.valid_pixels for entry in outcome.catalogue.entries):
-            raise InputError(
-                f"No pair has a valid pixel in this area: {pairs[0].layer.name} and the other "
-                "inputs hold only zeros, nodata or masked ground there. Check the files, --aoi "
-                "and --mask."
-            )
-        writing.write_catalogue(staging, outcome.catalogue)
-    return outcome
-
-
-def append_pairs(location: Location, old: Catalogue, batch: Batch, recipe: Recipe) -> Outcome:
-    _check_fits(location, old, batch.pairs)
-    last = old.entries[-1]
-    if all(pair.days[::-1] > (last.end.day, last.start.day) for pair in batch.pairs):
-        with writing.extended_store(location, old) as staging:
-            outcome = _add(staging, location, old, batch, recipe)
-            writing.write_catalogue(staging, outcome.catalogue)
-        return outcome
-    # Later pairs move along, which changes their chunks' names but not their bytes.
-    with writing.new_store(location, ("coherence", *old.planes), overwrite=True) as staging:
-        outcome = _add(staging, location, replace(old, layout=uuid4().hex), batch, recipe)
-        slots = {entry.label: slot for slot, entry in enumerate(outcome.catalogue.entries)}
-        writing.carry_over(location, staging, old, slots)
-        writing.check_unchanged(location, old)
-        writing.write_catalogue(staging, outcome.catalogue)
-    return outcome
-
-
-def _refuse_percentages(added: list[tuple[Step, Measures]]) -> None:
-    """Coherence in 255ths passes 100 somewhere in any real scene, and percentages never do."""
-    added = [item for item in added if item[0].pieces[0].producer != "LiCSAR"]  # always 255ths
-    tops = [tally.top_byte for _, measures in added for tally in measures.tallies]
-    pixels = sum(measures.valid_pixels for _, measures in added)
-    if 0 < max(tops, default=0) <= 100 and pixels > 10_000:
-        step = next(step for step, found in added if any(t.top_byte for t in found.tallies))
+    shared = [mask for mask in pairs[0].masks if all(mask in pair.masks for pair in pairs)]
+    masks: list[Mask] = [settings.aoi.outline] if settings.aoi and settings.aoi.outline else []
+    masks = masks if settings.mask is None else [open_mask(settings.mask), *masks]
+    layers = ancillary_layers(grid, pairs, shared, masks)
+    record = settings.to_json() | {"source_shape": pairs[0].layer.header.shape}
+    empty = StackMetadata(grid, uuid4().hex, ancillary=tuple(layers), settings=record)
+    tasks = [t for n, layer in layers.items() for t in empty.array(staging, n).write_tasks(layer)]
+    kept = (
+        [layers["keep"].any().to_delayed(optimize_graph=False).item()] if "keep" in layers else []
+    )
+    if not all(compute([*kept, *tasks], "Placing masks")):
+        names = " and ".join([mask.name for mask in masks] + [each.layer.name for each in shared])
         raise InputError(
-            f"No value in {step.pieces[0].layer.name} or the other 8-bit inputs exceeds 100, "
-            "so they may be percentages. Say which with --full-scale 100 or --full-scale 255."
+            f"No pixel of this area is left by the mask {names}. Check `mask` and `aoi`"
+            f"{', or pass `producer_masks=False`' if shared else ''}."
         )
+    return empty, [replace(p, masks=tuple(m for m in p.masks if m not in shared)) for p in pairs]
 
 
-def _grid(pairs: list[Pair], recipe: Recipe) -> tuple[Grid, Lookup | None]:
-    unplaced = [pair for pair in pairs if pair.layer.header.crs is None]
-    if not unplaced:
-        layers = [pair.layer for pair in pairs]
-        return common_grid(
-            layers, area=recipe.aoi, crs=recipe.crs, resolution=recipe.resolution
-        ), None
-    if len(unplaced) < len(pairs) or recipe.crs or recipe.resolution:
-        others = "the other inputs" if len(unplaced) < len(pairs) else "--crs or --resolution"
-        raise InputError(
-            f"{unplaced[0].layer.name} has no CRS, so it cannot be aligned with {others}. "
-            "Geocode it, or leave it out with --exclude."
-        )
-    return radar_grid(pairs, recipe.aoi)
-
-
-def _check_fits(location: Location, stack: Catalogue, pairs: list[Pair]) -> None:
+def check_fits(location: Location, stack: StackMetadata, pairs: list[Pair]) -> None:
+    """Refuse pairs that cannot be appended to a stack."""
     for pair in pairs:
         if (pair.layer.header.crs is None) != (stack.grid.crs is None):
             raise InputError(
@@ -169,99 +68,129 @@ def _check_fits(location: Location, stack: Catalogue, pairs: list[Pair]) -> None
             )
     if stack.grid.crs is None:
         check_radar_shape(pairs, tuple(stack.settings.get("source_shape", stack.grid.shape)))
-        for lookup in {pair.lookup for pair in pairs if pair.lookup and "latitude" in stack.planes}:
-            check_stored_geometry(lookup, location, stack.grid)
+        if "latitude" in stack.ancillary:
+            known = da.stack(
+                [stack.array(location, name).to_dask() for name in Geolocation._fields]
+            )
+            check_geometry({pair.geolocation for pair in pairs}, stack.grid, known, location.name)
         return
-    area = Area(bounds_in(stack.grid))
-    reaching = {pair.days for pair in pairs if area.within(footprint_of(pair.layer))}
+    bounds = bounds_in(stack.grid)
+    reaching = {pair.days for pair in pairs if intersection(bounds, footprint_of(pair.layer))}
     for pair in pairs:
         if pair.days not in reaching:
             raise InputError(
                 f"{pair.layer.name} covers {describe(footprint_of(pair.layer))}, outside "
-                f"{location.name} at {describe(area.bounds)}. Leave it out with --exclude."
+                f"{location.name} at {describe(bounds)}. Leave it out with `exclude`."
             )
 
 
-def _add(
-    staging: Location, planes: Location, old: Catalogue, batch: Batch, recipe: Recipe
-) -> Outcome:
-    """Write the batch's chunks to ``staging``, at the slots they take among the old pairs."""
-    if looks := common_looks(batch.pairs, old.settings.get("looks")):
+def add_pairs(
+    staging: Location,
+    home: Location,
+    old: StackMetadata,
+    pairs: list[Pair],
+    full_scale: float | None,
+) -> tuple[StackMetadata, list[Mosaic]]:
+    """Stage the pairs' chunks, at the slots that they take among those of the stack at ``home``."""
+    if looks := common_looks(pairs, old.settings.get("looks")):
         old = replace(old, settings=old.settings | {"looks": looks})
-    pieces = defaultdict(list)
-    for pair in batch.pairs:
-        pieces[pair.days[::-1]].append(pair)
-    entries = {(entry.end.day, entry.start.day): entry for entry in old.entries}
-    order = sorted(entries.keys() | pieces.keys())
+    granules = defaultdict(list)
+    # Layers that need no resampling come first.
+    for pair in sorted(pairs, key=lambda pair: not axis_directions(pair.layer.grid, old.grid)):
+        granules[pair.order].append(pair)
+    stored = {pair.order: pair for pair in old.pairs}
+    order = sorted(stored.keys() | granules.keys())
     if len(order) > MAX_PAIRS:
+        raise InputError(f"The inputs hold {len(order):,} pairs, and a stack takes {MAX_PAIRS:,}.")
+    mosaics = [Mosaic(i, tuple(granules[key])) for i, key in enumerate(order) if key in granules]
+    shape = (len(order), *old.grid.shape)
+    coherence = replace(old.array(staging, "coherence"), shape=shape)
+    keep = replace(old.array(home, "keep"), marker=None) if "keep" in old.ancillary else None
+    if keep:
+        keep.to_dask()  # a lost chunk of the mask would read as masked ground
+    with staging.writing():
+        coherence.location.make_folder()
+    store_mosaics(Destination(coherence, old.grid, keep, full_scale), mosaics)
+    coherence.to_dask([chunk for mosaic in mosaics for chunk in mosaic.chunks])
+    if full_scale is None:
+        _refuse_percentages(mosaics)
+    stored |= {order[mosaic.slot]: _stored_pair(mosaic) for mosaic in mosaics}
+    if not any(pair.valid_pixels for pair in stored.values()):
         raise InputError(
-            f"The inputs hold {len(order):,} pairs, and a stack takes {MAX_PAIRS:,}. Give fewer."
+            f"No pair has a valid pixel in this area: {pairs[0].layer.name} and the other inputs "
+            "hold only zeros, nodata or masked ground there. Check the files, `aoi` and `mask`."
         )
-    steps = [
-        Step(slot, _best_first(pieces[key], old.grid))
-        for slot, key in enumerate(order)
-        if key in pieces
-    ]
-    keep = (
-        ChunkedArray(planes, "keep", old.grid.shape, PLANES["keep"])
-        if "keep" in old.planes
-        else None
-    )
-    added = list(
-        zip(steps, fill(Target(staging, old.grid, keep, recipe.full_scale), steps), strict=True)
-    )
-    if recipe.full_scale is None:
-        _refuse_percentages(added)
-    left_out = list(batch.left_out)
-    for step, measures in added:
-        used, unused = _contributors(step, measures)
-        entries[order[step.slot]] = _entry(used, measures, old.grid)
-        left_out += unused
-    sorted_entries = _share_times([entries[key] for key in order])
-    files = {name for entry in sorted_entries for name in entry.files}
-    reasons = old.left_out | {name: reason for name, reason in left_out if reason != HELD}
-    reasons = {name: reason for name, reason in reasons.items() if name not in files}
-    catalogue = replace(old, entries=sorted_entries, traits=batch.traits.known(), left_out=reasons)
-    return Outcome(catalogue, added, left_out)
+    layout = old.layout if mosaics[0].slot >= len(old.pairs) else uuid4().hex
+    return replace(old, layout=layout, pairs=_share_times([stored[k] for k in order])), mosaics
 
 
-def _best_first(pieces: list[Pair], grid: Grid) -> tuple[Pair, ...]:
-    """Layers that need no resampling come first."""
-    if len(pieces) == 1:
-        return tuple(pieces)
-    return tuple(
-        sorted(pieces, key=lambda pair: Placement(grid_of(pair.layer.header), grid).copy is None)
-    )
-
-
-def _contributors(step: Step, measures: Measures) -> tuple[list[Pair], list[LeftOut]]:
-    supplied = zip(step.pieces, measures.supplied, strict=True)
-    used = [piece for piece, pixels in supplied if pixels] or [step.pieces[0]]
-    reason = f"duplicate of {Path(used[0].layer.name).name}, adding no pixel to {used[0].label}"
-    return used, [
-        LeftOut(p.layer.name, reason) for p in step.pieces if not any(p is u for u in used)
+def duplicates(mosaics: list[Mosaic]) -> list[LeftOut]:
+    """The granules that added nothing to their pair."""
+    return [
+        LeftOut(
+            pair.layer.name,
+            f"duplicate of {Path(used[0].layer.name).name}, adding no pixel to {pair.label}",
+        )
+        for mosaic, used in zip(mosaics, map(_contributors, mosaics), strict=True)
+        for pair in mosaic.granules
+        if not any(pair is each for each in used)
     ]
 
 
-def _entry(pieces: list[Pair], measures: Measures, grid: Grid) -> Entry:
-    written = np.zeros(chunk_counts(grid.shape), bool)
-    for chunk in measures.chunks:
-        written[chunk] = True
-    timed = max(pieces, key=lambda pair: pair.start.has_time + pair.end.has_time)
-    baseline = next((pair.baseline for pair in pieces if pair.baseline is not None), None)
-    files = tuple(pair.layer.name for pair in pieces)
-    return Entry(
-        timed.start, timed.end, files, baseline, measures.valid_pixels, measures.median, written
+def with_left_out(stack: StackMetadata, left_out: list[LeftOut]) -> StackMetadata:
+    files = {name for pair in stack.pairs for name in pair.files}
+    reasons = stack.left_out | {name: reason for name, reason in left_out if reason != HELD}
+    return replace(
+        stack, left_out={name: why for name, why in reasons.items() if name not in files}
     )
 
 
-def _share_times(entries: list[Entry]) -> tuple[Entry, ...]:
+def _grid(pairs: list[Pair], settings: StackSettings) -> GeoBox:
+    unplaced = [pair for pair in pairs if pair.layer.header.crs is None]
+    if not unplaced:
+        return target_grid([pair.layer for pair in pairs], settings)
+    if len(unplaced) < len(pairs) or settings.crs or settings.resolution:
+        others = "the other inputs" if len(unplaced) < len(pairs) else "`crs` or `resolution`"
+        raise InputError(
+            f"{unplaced[0].layer.name} has no CRS, so it cannot be aligned with {others}. "
+            "Geocode it, or leave it out with `exclude`."
+        )
+    return radar_grid(pairs, settings.aoi)
+
+
+def _refuse_percentages(mosaics: list[Mosaic]) -> None:
+    """Coherence in 255ths passes 100 somewhere in any real scene, and percentages never do."""
+    mosaics = [each for each in mosaics if each.granules[0].producer != "LiCSAR"]  # always 255ths
+    tops = {m.granules[0].layer.name: max(counts.top_byte for counts in m.values) for m in mosaics}
+    if 0 < max(tops.values(), default=0) <= 100 and sum(m.valid_pixels for m in mosaics) > 10_000:
+        raise InputError(
+            f"No value in {next(filter(tops.get, tops))} or the other 8-bit inputs exceeds 100, "
+            "so they may be percentages. Say which with `full_scale=100` or `full_scale=255`."
+        )
+
+
+def _contributors(mosaic: Mosaic) -> list[Pair]:
+    supplied = zip(mosaic.granules, mosaic.supplied, strict=True)
+    return [pair for pair, pixels in supplied if pixels] or [mosaic.granules[0]]
+
+
+def _stored_pair(mosaic: Mosaic) -> StoredPair:
+    used, valid = _contributors(mosaic), mosaic.valid_pixels
+    timed = max(used, key=lambda pair: pair.start.has_time + pair.end.has_time)
+    baseline = next((pair.baseline for pair in used if pair.baseline is not None), None)
+    files, level = (
+        tuple(pair.layer.name for pair in used),
+        median(mosaic.histogram) if valid else None,
+    )
+    written = sorted(chunk[1:] for chunk in mosaic.chunks)
+    return StoredPair(timed.start, timed.end, files, baseline, valid, level, written)
+
+
+def _share_times(pairs: list[StoredPair]) -> tuple[StoredPair, ...]:
     """An acquisition whose time one pair knows has that time in the others too."""
-    known = {m.day: m for entry in entries for m in (entry.start, entry.end) if m.has_time}
+    known = {m.day: m for pair in pairs for m in (pair.start, pair.end) if m.has_time}
 
     def timed(moment: Moment) -> Moment:
         return moment if moment.has_time else known.get(moment.day, moment)
 
-    return tuple(
-        replace(entry, start=timed(entry.start), end=timed(entry.end)) for entry in entries
-    )
+    return tuple(replace(pair, start=timed(pair.start), end=timed(pair.end)) for pair in pairs)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from dpm.core.errors import InputError
-from dpm.sources.dates import Moment
-from dpm.sources.records import FILTERED, UNFILTERED, LeftOut, Pair, Traits
-from dpm.stack.catalogue import Catalogue
+from dpm.sources.dates import PairDates
+from dpm.sources.records import FILTERED, UNFILTERED, Acquisition, LeftOut, Pair
+from dpm.stack.metadata import StackMetadata
 
 # One track passes at the same time of day to within a minute; its neighbours, 8 minutes apart.
 _SAME_PASS_MINUTES = 5
@@ -16,17 +16,17 @@ _SAME_PASS_MINUTES = 5
 
 def one_group(
     pairs: list[Pair],
-    wanted: Traits,
-    existing: Catalogue | None = None,
+    wanted: Acquisition,
+    existing: StackMetadata | None = None,
     *,
     may_be_empty: bool = False,
-) -> tuple[list[Pair], list[LeftOut], Traits]:
+) -> tuple[list[Pair], list[LeftOut], Acquisition]:
     """The pairs that belong together, the others, and what the first have in common."""
     pairs, held = _tracks_from_times(pairs, existing)
     for name, value in wanted.known().items():
         if held.known().get(name, value) != value:
             raise InputError(
-                f"The stack has {name} {held.known()[name]}, so --{name} {value} cannot be added."
+                f"The stack has {name} {held.known()[name]}, so `{name}={value!r}` cannot be added."
             )
     wanted = wanted._replace(**held.known())
     if wanted.estimator is None and _unfiltered_suffices(
@@ -38,22 +38,18 @@ def one_group(
         asked = ", ".join(f"{name} {value}" for name, value in wanted.known().items())
         raise InputError(
             f"No input has {asked}{', as the stack does' if existing else ''}, and one stack never "
-            f"mixes them. The inputs hold:\n{_listing(pairs, Traits._fields)}"
+            f"mixes them. The inputs hold:\n{_listing(pairs, Acquisition._fields)}"
         )
-    values = {name: {getattr(p.traits, name) for p in kept} - {None} for name in Traits._fields}
+    values = {
+        name: {getattr(p.acquisition, name) for p in kept} - {None} for name in Acquisition._fields
+    }
     if mixed := [name for name in values if len(values[name]) > 1]:
         raise InputError(
             f"The inputs differ in {' and '.join(mixed)}, which one stack must not mix. "
             f"Choose a group with its option:\n{_listing(kept, mixed)}"
         )
-    left = [
-        LeftOut(pair.layer.name, reason) for pair in pairs if (reason := _differs(pair, wanted))
-    ]
-    return (
-        kept,
-        left,
-        held._replace(**{name: found.pop() for name, found in values.items() if found}),
-    )
+    left = [LeftOut(pair.layer.name, why) for pair in pairs if (why := _differs(pair, wanted))]
+    return kept, left, held._replace(**{name: own.pop() for name, own in values.items() if own})
 
 
 def common_looks(pairs: list[Pair], held: str | None) -> str | None:
@@ -65,16 +61,16 @@ def common_looks(pairs: list[Pair], held: str | None) -> str | None:
         listing = " and ".join(f"{looks} ({name})" for looks, name in sorted(examples.items()))
         raise InputError(
             f"The pairs differ in looks: {listing}. Fewer looks raise coherence, so the change "
-            f"would pass for damage or hide it. Leave one kind out, as with --exclude "
-            f"'*_{min(examples.keys() - {held})}_*', or order those pairs again."
+            f"would pass for damage or hide it. Leave one kind out, as with "
+            f"`exclude='*_{min(examples.keys() - {held})}_*'`, or order those pairs again."
         )
     return next(iter(examples), None)
 
 
-def _differs(pair: Pair, wanted: Traits) -> str | None:
+def _differs(pair: Pair, wanted: Acquisition) -> str | None:
     for name, value in wanted.known().items():
-        if (own := getattr(pair.traits, name)) not in (None, value):
-            return f"its {name} is {own} and the stack's is {value} (see --{name})"
+        if (own := getattr(pair.acquisition, name)) not in (None, value):
+            return f"its {name} is {own} and the stack's is {value} (see `{name}`)"
     return None
 
 
@@ -82,7 +78,7 @@ def _unfiltered_suffices(pairs: list[Pair]) -> bool:
     """Producers often deliver both kinds for each pair. Filtering hides part of the loss."""
     days = defaultdict(set)
     for pair in pairs:
-        days[pair.traits.estimator].add(pair.days)
+        days[pair.acquisition.estimator].add(pair.days)
     return days.keys() == {FILTERED, UNFILTERED} and days[FILTERED] <= days[UNFILTERED]
 
 
@@ -90,7 +86,9 @@ def _listing(pairs: list[Pair], names: Sequence[str]) -> str:
     groups = defaultdict(list)
     for pair in pairs:
         options = (
-            f"--{name} {value}" for name, value in pair.traits.known().items() if name in names
+            f"`{name}={value!r}`"
+            for name, value in pair.acquisition.known().items()
+            if name in names
         )
         groups[" ".join(options) or "(not stated)"].append(pair)
     return "\n".join(
@@ -101,13 +99,13 @@ def _listing(pairs: list[Pair], names: Sequence[str]) -> str:
     )
 
 
-def _tracks_from_times(pairs: list[Pair], existing: Catalogue | None) -> tuple[list[Pair], Traits]:
+def _tracks_from_times(
+    pairs: list[Pair], existing: StackMetadata | None
+) -> tuple[list[Pair], Acquisition]:
     """Name unknown tracks after their time of day, where the times show more than one."""
-    held = Traits(*map((existing.traits if existing else {}).get, Traits._fields))
-    members = [(_minute(pair.start, pair.end), pair.traits.track) for pair in pairs]
-    members += [
-        (_minute(e.start, e.end), held.track) for e in (existing.entries if existing else ())
-    ]
+    held = Acquisition(*map((existing.acquisition if existing else {}).get, Acquisition._fields))
+    members = [(_minute(pair), pair.acquisition.track) for pair in pairs]
+    members += [(_minute(pair), held.track) for pair in (existing.pairs if existing else ())]
     minutes = sorted({minute for minute, _ in members if minute is not None})
     first_of: dict[int | None, int] = {}
     for previous, minute in zip([None, *minutes], minutes, strict=False):
@@ -124,13 +122,15 @@ def _tracks_from_times(pairs: list[Pair], existing: Catalogue | None) -> tuple[l
         track or (None if minute is None else names[first_of[minute]]) for minute, track in members
     ]
     named = [
-        replace(p, traits=p.traits._replace(track=t)) for p, t in zip(pairs, tracks, strict=False)
+        replace(p, acquisition=p.acquisition._replace(track=t))
+        for p, t in zip(pairs, tracks, strict=False)
     ]
     return named, held._replace(track=next(filter(None, tracks[len(pairs) :]), held.track))
 
 
-def _minute(start: Moment, end: Moment) -> int | None:
+def _minute(pair: PairDates) -> int | None:
     """The minute of the day at which a repeating orbit took both images."""
+    start, end = pair.start, pair.end
     first, second = (60 * moment.time.hour + moment.time.minute for moment in (start, end))
     repeats = start.has_time and end.has_time and _apart(first, second) <= _SAME_PASS_MINUTES
     return first if repeats else None

@@ -1,79 +1,76 @@
 """Patches drawn from across a stack, for training and calibration."""
 
-from functools import partial
+from collections.abc import Sequence
 
+import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
+from odc.geo.roi import Tiles
 
-from dpm.core.scheduler import run_tasks
-from dpm.stack.grid import Window, windows
+from dpm.core.graphs import compute, load
+from dpm.core.tiles import TILE, Window, on_window
 
 # Emptiness is checked on a few pairs, so that a frame of mostly sea costs little to sample.
 _PROBED_PAIRS = 3
 
 
-def sample_windows(
-    stack: xr.Dataset, pairs: list[int], *, size: int, count: int, seed: int
-) -> list[Window]:
-    """Up to ``count`` random cells of a ``size``-pixel lattice that hold data in ``pairs``.
+def select_pairs(coherence: da.Array, pairs: Sequence[int]) -> da.Array:
+    """``coherence[pairs]`` as slices, which unlike a list reach the store and copy nothing."""
+    runs = np.split(pairs, np.flatnonzero(np.diff(pairs) != 1) + 1)
+    return da.concatenate([coherence[run[0] : run[-1] + 1] for run in runs])
 
-    A cell's chance follows its number of valid pixels, so that slivers of coast do not crowd
-    out land. The result is in row order.
+
+def cell_coverage(coherence: da.Array, size: int) -> da.Array:
+    """The share of each square cell, counted from the corner, that has a value in any pair."""
+    valid = da.isfinite(coherence).any(axis=0).rechunk(max(TILE // size, 1) * size)
+
+    def shares(block: np.ndarray) -> np.ndarray:
+        for axis, length in enumerate(block.shape):
+            block = np.add.reduceat(block, range(0, length, size), axis, np.int32)
+        return block / size**2
+
+    chunks = [tuple(-(-length // size) for length in lengths) for lengths in valid.chunks]
+    return valid.map_blocks(shares, chunks=tuple(chunks), meta=np.empty((0, 0)))
+
+
+def sample_cells(
+    coverage: np.ndarray, shape: Sequence[int], *, size: int, count: int, seed: int
+) -> list[Window]:
+    """Up to ``count`` random cells that hold data, in row order.
+
+    A cell's chance follows its coverage, so that slivers of coast do not crowd out land.
     """
-    coherence = stack["coherence"].variable
-    cells = list(windows((stack.sizes["y"], stack.sizes["x"]), size))
     random = np.random.default_rng(seed)
-    cells = [cells[index] for index in random.permutation(len(cells))]
-    for probes in (_spread(pairs, _PROBED_PAIRS), pairs):
-        filled: list[float] = []
-        while len(filled) < len(cells) and sum(filled) < count:
-            batch = cells[len(filled) :][: max(count, len(filled))]
-            groups = [batch[start : start + 16] for start in range(0, len(batch), 16)]
-            shares = run_tasks(partial(_valid_shares, coherence, probes, size), groups, "Sampling")
-            filled += [share for group in shares for share in group]
-        if any(filled):
-            break
+    order, probed = random.permutation(coverage.size), count
+    while probed < coverage.size and coverage.flat[order[:probed]].sum() < count:
+        probed *= 2
+    shares = coverage.flat[order[:probed]]
     with np.errstate(divide="ignore"):
-        waits = random.exponential(size=len(filled)) / filled
-    chosen = [cells[index] for index in np.argsort(waits)[:count] if filled[index]]
-    return sorted(chosen, key=lambda cell: (cell[0].start, cell[1].start))
+        drawn = np.argsort(random.exponential(size=len(shares)) / shares)[:count]
+    tiles, chosen = Tiles(tuple(shape), (size, size)), np.sort(order[drawn[shares[drawn] > 0]])
+    return [tiles[divmod(index, coverage.shape[1])] for index in chosen.tolist()]
+
+
+def patch_tasks(coherence: da.Array, cells: list[Window]) -> list[Delayed]:
+    return [on_window(np.array, cell, coherence) for cell in cells]
+
+
+def stack_patches(patches: list[np.ndarray], shape: Sequence[int], size: int) -> np.ndarray:
+    """As (patches, pairs, rows, columns), with NaN past the edge. The list is emptied."""
+    joined = np.full((len(patches), shape[0], *np.minimum(shape[1:], size)), np.nan, np.float32)
+    for target in joined[::-1]:
+        patch = patches.pop()
+        target[:, : patch.shape[1], : patch.shape[2]] = patch
+    return joined
 
 
 def sample_patches(
-    stack: xr.Dataset, pair_indices: list[int], *, size: int, count: int, seed: int
+    stack: xr.Dataset, pairs: Sequence[int], *, size: int, count: int, seed: int
 ) -> np.ndarray:
-    """Coherence as (patches, pairs, rows, columns); NaN pads patches at the stack's edge."""
-    pairs = list(pair_indices)
-    cells = sample_windows(stack, pairs, size=size, count=count, seed=seed)
-    return read_patches(stack, pairs, cells, size=size)
-
-
-def read_patches(
-    stack: xr.Dataset, pairs: list[int], cells: list[Window], *, size: int
-) -> np.ndarray:
-    coherence = stack["coherence"].variable
-    shape = [min(size, length) for length in coherence.shape[1:]]
-    patches = np.full((len(cells), len(pairs), *shape), np.nan, np.float32)
-    values = run_tasks(partial(read_window, coherence, pairs), cells, "Sampling")
-    for patch in patches[::-1]:
-        value = values.pop()
-        patch[:, : value.shape[1], : value.shape[2]] = value
-    return patches
-
-
-def read_window(coherence: xr.Variable, pairs: list[int], window: Window) -> np.ndarray:
-    """Coherence as float32 (pairs, rows, columns)."""
-    return np.ascontiguousarray(coherence[pairs, window[0], window[1]].values, np.float32)
-
-
-def _valid_shares(
-    coherence: xr.Variable, pairs: list[int], size: int, cells: list[Window]
-) -> list[float]:
-    return [
-        np.isfinite(read_window(coherence, pairs, cell)).any(axis=0).sum() / size**2
-        for cell in cells
-    ]
-
-
-def _spread(pairs: list[int], count: int) -> list[int]:
-    return sorted({pairs[round(place)] for place in np.linspace(0, len(pairs) - 1, count)})
+    """Coherence as (patches, pairs, rows, columns)."""
+    coherence = select_pairs(stack["coherence"].data, pairs)
+    probes = np.unique(np.linspace(0, len(pairs) - 1, _PROBED_PAIRS).round().astype(int))
+    (coverage,) = load("Sampling", cell_coverage(select_pairs(coherence, probes.tolist()), size))
+    cells = sample_cells(coverage, coherence.shape[1:], size=size, count=count, seed=seed)
+    return stack_patches(compute(patch_tasks(coherence, cells), "Sampling"), coherence.shape, size)

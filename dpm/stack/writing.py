@@ -1,205 +1,136 @@
-"""Writing a store so that, whenever the process dies, a reader finds the old stack or the new."""
+"""Writing a stack: one writer at a time, and whenever it dies a reader finds the old or the new."""
 
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from dataclasses import replace
 from uuid import uuid4
 
-import numpy as np
+from dpm.core.atomic import ZARR_MARKERS, atomic_output
+from dpm.core.errors import OutputError, OutputExistsError
+from dpm.core.locations import Location, leased
+from dpm.stack.metadata import INDEX, StackMetadata
+from dpm.stack.store import INCOMING, finished_incoming
 
-from dpm.core.atomic import atomic_output, refuse_existing
-from dpm.core.errors import DpmError, OutputError, OutputExistsError
-from dpm.stack.catalogue import INDEX, Catalogue, Entry
-from dpm.stack.chunks import Location, chunk_counts, chunk_key
-from dpm.stack.store import INCOMING, find_catalogue
-
-_UNFINISHED = ".dpm-unfinished"
-
-
-def check_output(location: Location, *, overwrite: bool) -> None:
-    """Stop before any work is done if something would be replaced unasked."""
-    if location.is_local:
-        refuse_existing([location.root], overwrite=overwrite)
-        return
-    with _reporting(location):
-        names = _names(location)
-    if _is_free(names):
-        return
-    if not names & {INDEX, INCOMING, ".zgroup", "zarr.json"}:
-        raise OutputExistsError(
-            f"{location.name} holds files that are not a stack. Choose another name."
-        )
-    if not overwrite:
-        raise OutputExistsError(
-            f"{location.name} already exists. Choose another name, or pass --append or --overwrite."
-        )
+_OWNED = ".owned"  # in an incoming folder, until a later writer clears that away
 
 
 @contextmanager
-def new_store(location: Location, arrays: Iterable[str], *, overwrite: bool) -> Iterator[Location]:
-    """Yield an empty place that becomes the store once the block has written its catalogue."""
+def transaction(location: Location, *, overwrite: bool) -> Iterator[Location]:
+    """Lock a stack, and yield an empty place for the chunks that :func:`publish` will add."""
     if location.is_local:
-        with atomic_output(location.root, overwrite=overwrite) as path:
-            for array in arrays:
-                (path / array).mkdir(parents=True)
-            yield Location(location.fs, str(path), location.name)
+        as_given = os.path.abspath(location.name) == location.root  # unlike a symbolic link
+        path = location.name if as_given else location.root
+        with atomic_output(path, overwrite=overwrite) as folder:
+            yield replace(location, root=os.path.abspath(folder))
         return
-    with _reporting(location):
-        finish_swap(location)
-        replacing = not _is_free(_names(location))
-        staging = location.within(INCOMING) if replacing else location
-        _remove(staging)
-        staging.fs.pipe_file(staging.path(_UNFINISHED), b"")
+    with leased(location):
+        staging = location / f"{INCOMING}-{uuid4().hex}"
+        with location.writing():
+            _finish_swap(location)
+            _refuse_existing(location, overwrite=overwrite)
+            for name in location.names():
+                if name.startswith(INCOMING):
+                    (location / name).remove()
+            staging.put({_OWNED: b""})
         try:
             yield staging
-        except BaseException:
-            with suppress(Exception):
-                _remove(staging)
-            raise
-        staging.fs.rm_file(staging.path(_UNFINISHED))
-        if replacing:
-            _swap(location)
-
-
-@contextmanager
-def extended_store(location: Location, old: Catalogue) -> Iterator[Location]:
-    """Yield a place for the chunks and catalogue of pairs that follow all those in the store."""
-    staging = location.within(f"{_UNFINISHED}-{uuid4().hex}")
-    with _reporting(location):
-        for name in _names(location):
-            if name.startswith(_UNFINISHED):
-                _remove(location.within(name))
-        try:
-            if location.is_local:
-                Path(staging.path("coherence")).mkdir(parents=True)
-            yield staging
-            check_unchanged(location, old)
-            stale = [
-                key
-                for key in _keys(location.within("coherence"))
-                if (slot := key.split(".")[0]).isdecimal() and int(slot) >= len(old.entries)
-            ]  # left by an append that died while moving them in
-            for key in stale:
-                location.fs.rm_file(location.path(f"coherence/{key}"))
-            _move_in(staging, location)
         finally:
             with suppress(Exception):
-                _remove(staging)
+                if finished_incoming(location) != staging:
+                    staging.remove()
 
 
-def check_unchanged(location: Location, old: Catalogue) -> None:
-    location.fs.invalidate_cache()
-    found = find_catalogue(location)
-    if found is None or found[1].attrs() != old.attrs():
-        raise OutputError(
-            f"{location.name} was changed by another process meanwhile. Append again."
+def publish(
+    staging: Location, location: Location, new: StackMetadata, old: StackMetadata | None
+) -> None:
+    """Make the staged chunks, and those of the ``old`` stack that they join, count."""
+    with location.writing():
+        if old and old.layout != new.layout:
+            _carry_over(location, staging, old, new)
+        if not (location.is_local or _OWNED in staging.names()):
+            raise OutputError(f"Another process took over {location.name} meanwhile. Run it again.")
+        new.write(staging)
+        if old and old.layout == new.layout:
+            for key in (location / "coherence").names():  # left by an append that died here
+                if (slot := key.split(".")[0]).isdecimal() and int(slot) >= len(old.pairs):
+                    (location / f"coherence/{key}").remove()
+            _move_in(staging, location)
+        elif not location.is_local:  # a local folder is renamed as the transaction ends
+            _swap(staging, location)
+
+
+def _refuse_existing(location: Location, *, overwrite: bool) -> None:
+    names = {name for name in location.names() if not name.startswith(".dpm-")}
+    if names and not names & {INDEX, *ZARR_MARKERS}:
+        raise OutputExistsError(
+            f"{location.name} holds files that are not a stack. Choose another."
+        )
+    if names and not overwrite:
+        raise OutputExistsError(
+            f"{location.name} already exists. Choose another name, or pass `append=True` or "
+            "`overwrite=True`."
         )
 
 
-def write_catalogue(location: Location, catalogue: Catalogue) -> None:
-    files = catalogue.files()
-    index = files.pop(INDEX)
-    if location.is_local:
-        for folder in {Path(location.path(key)).parent for key in files}:
-            folder.mkdir(exist_ok=True)
-    location.fs.pipe({location.path(key): data for key, data in files.items()})
-    location.fs.pipe_file(location.path(INDEX), index)
+def _carry_over(source: Location, target: Location, old: StackMetadata, new: StackMetadata) -> None:
+    """Later pairs move along, which changes their chunks' names but not their bytes."""
+    keys = {
+        f"{n}/{key}": f"{n}/{key}"
+        for n in old.ancillary
+        for key in (source / n).files()
+        if key[0] != "."
+    }
+    slots = {pair.days: slot for slot, pair in enumerate(new.pairs)}
+    for slot, pair in enumerate(old.pairs):
+        for row, column in pair.written:
+            keys[f"coherence/{slot}.{row}.{column}"] = (
+                f"coherence/{slots[pair.days]}.{row}.{column}"
+            )
+    _copy(source, target, keys.items())
 
 
-def carry_over(source: Location, target: Location, old: Catalogue, slots: dict[str, int]) -> None:
-    """Put the old store's chunks in a new one, each pair at its slot, without reading them."""
-    keys = [
-        (chunk_key(plane, *chunk),) * 2
-        for plane in old.planes
-        for chunk in np.ndindex(chunk_counts(old.grid.shape))
-    ]
-    for slot, entry in enumerate(old.entries):
-        keys += zip(_chunk_keys(entry, slot), _chunk_keys(entry, slots[entry.label]), strict=True)
-    sources, targets = [source.path(key[0]) for key in keys], [target.path(key[1]) for key in keys]
-    if not source.is_local:
-        source.fs.copy(sources, targets, on_error="raise")
-        return
-    for old_path, new_path in zip(sources, targets, strict=True):
-        try:
-            os.link(old_path, new_path)
-        except OSError:  # a file system without hard links
-            shutil.copyfile(old_path, new_path)
+def _finish_swap(location: Location) -> None:
+    if staging := finished_incoming(location):
+        _swap(staging, location)
 
 
-def finish_swap(location: Location) -> None:
-    """Complete a replacement that was interrupted after the old stack was withdrawn."""
-    with _reporting(location):
-        names = _names(location)
-        if INDEX not in names and INCOMING in names and INDEX in _names(location.within(INCOMING)):
-            _swap(location)
-
-
-def _swap(location: Location) -> None:
+def _swap(staging: Location, location: Location) -> None:
     """Object stores cannot rename. Until the index is back, readers use the incoming copy."""
-    old = {key for key in _keys(location) if not key.startswith(INCOMING)}
-    markers = old & {INDEX, ".zgroup", "zarr.json"}
-    for group in filter(None, (markers, old - markers)):
-        location.fs.rm([location.path(key) for key in group])
-    _move_in(location.within(INCOMING), location)
-    _remove(location.within(INCOMING))
+    old = {key for key in location.files() if not key.startswith(".dpm-")}
+    for group in filter(None, (old & {INDEX}, old - {INDEX})):
+        location.fs.rm([(location / key).root for key in group])
+    _move_in(staging, location)
 
 
 def _move_in(staging: Location, location: Location) -> None:
     """Chunks first, then metadata, and the index last."""
-    keys = [key for key in _keys(staging) if key != _UNFINISHED]
-    chunks = [key for key in keys if not key.rpartition("/")[2].startswith(".")]
-    for group in (chunks, sorted(set(keys) - {*chunks, INDEX}), [INDEX]):
-        sources, targets = ([place.path(key) for key in group] for place in (staging, location))
-        if location.is_local:
-            for source, target in zip(sources, targets, strict=True):
-                Path(source).replace(target)
-        else:
-            location.fs.copy(sources, targets, on_error="raise")
+    keys = set(staging.files()) - {_OWNED, INDEX}
+    chunks = {key for key in keys if not key.rpartition("/")[2].startswith(".")}
+    for group in (chunks, keys - chunks, {INDEX}):
+        _copy(staging, location, [(key, key) for key in sorted(group)])
+    staging.remove()
 
 
-def _is_free(names: set[str]) -> bool:
-    """Whether a place is empty, or holds only a build that never finished."""
-    return not names or (_UNFINISHED in names and INDEX not in names)
-
-
-def _chunk_keys(entry: Entry, slot: int) -> list[str]:
-    return [chunk_key("coherence", slot, *chunk) for chunk in np.argwhere(entry.written).tolist()]
-
-
-def _names(location: Location) -> set[str]:
-    location.fs.invalidate_cache()
-    try:
-        return {
-            path.rstrip("/").rpartition("/")[2]
-            for path in location.fs.ls(location.root, detail=False)
-        }
-    except FileNotFoundError:
-        return set()
-
-
-def _keys(location: Location) -> list[str]:
-    location.fs.invalidate_cache()
-    return [path[len(location.root) + 1 :] for path in location.fs.find(location.root)]
-
-
-def _remove(location: Location) -> None:
-    location.fs.invalidate_cache()
-    with suppress(FileNotFoundError):
-        location.fs.rm(location.root, recursive=True)
-
-
-@contextmanager
-def _reporting(location: Location) -> Iterator[None]:
-    try:
-        yield
-    except DpmError:
-        raise
-    except Exception as error:
-        if location.is_local and not isinstance(error, OSError):
-            raise
-        raise OutputError(
-            f"Cannot write to {location.name}: {error}. "
-            "Check the address, free space and permissions; an earlier stack there is still whole."
-        ) from error
+def _copy(source: Location, target: Location, keys: Iterable[tuple[str, str]]) -> None:
+    """Each file appears whole."""
+    fs, paths = source.fs, [((source / a).root, (target / b).root) for a, b in keys]
+    if fs.async_impl and paths:
+        fs.copy(*map(list, zip(*paths, strict=True)), on_error="raise")
+        return
+    for folder in {path.rpartition("/")[0] for _, path in paths}:
+        fs.makedirs(folder, exist_ok=True)
+    for old, new in paths:
+        part = f"{target.root}/.dpm-part"
+        if not source.is_local:
+            fs.pipe_file(part, fs.cat_file(old))
+            fs.mv(part, new)
+            continue
+        with suppress(FileNotFoundError):
+            os.unlink(part)
+        try:
+            os.link(old, part)
+        except OSError:  # a file system without hard links
+            shutil.copyfile(old, part)
+        os.replace(part, new)

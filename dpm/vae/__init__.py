@@ -3,8 +3,8 @@
 Importing this package loads torch.
 """
 
-from dpm.vae.evaluation import Metrics
 from dpm.vae.images import load_images
+from dpm.vae.metrics import Metrics
 from dpm.vae.models import load_model, save_model
 from dpm.vae.pictures import sample, traverse, write_grid
 from dpm.vae.settings import Settings

@@ -11,7 +11,7 @@ Shape = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
-class Layer:
+class Convolution:
     """A convolution that takes images of shape ``source``."""
 
     source: Shape
@@ -63,12 +63,12 @@ def complete_architecture(settings: Settings, shape: Shape) -> Settings:
     return layers.over(settings).over(rest)
 
 
-def plan_layers(settings: Settings, shape: Shape) -> list[Layer]:
+def plan_layers(settings: Settings, shape: Shape) -> list[Convolution]:
     """The encoder's layers, from complete settings. Refuses those that leave nothing."""
-    layers: list[Layer] = []
+    layers: list[Convolution] = []
     lists = (settings.channels, settings.kernels, settings.strides, settings.paddings)
     for entries in zip(*lists, strict=True):
-        layer = Layer(layers[-1].result if layers else shape, *entries)
+        layer = Convolution(layers[-1].result if layers else shape, *entries)
         layers.append(layer)
         if min(layer.result) < 1:
             raise InputError(

@@ -1,7 +1,7 @@
 """A VAE of one pair's coherence, given the pairs before it.
 
 The history tells the decoder what each pixel is like. The latent is a coarse grid, which learns
-to carry what changes from pair to pair before the event: weather, baselines, pair length and
+to carry what changes from pair to pair before the event: regional decorrelation, baselines and
 harvests. In training the encoder sees blotches of false loss that the decoder must not reproduce,
 so that damage is left unexplained. Every layer is a convolution, which lets a network trained on
 patches explain a whole tile without seams.
@@ -24,16 +24,16 @@ from dpm.vae.training import fit_vae
 
 BEFORE = 16
 """How many of the latest earlier pairs the network uses."""
-CELL = 16
+LATENT_STRIDE = 16
 """Pixels along a side of one cell of the latent grid."""
-HALO = 5 * CELL // 2
+HALO = 5 * LATENT_STRIDE // 2
 """The margin around a tile beyond which no pixel affects its result."""
 
-_CROP = 2 * CELL
+_CROP = 2 * LATENT_STRIDE
 _EXAMPLES = 3000
 _FEATURES = 8
 _WIDTH = 16
-_LEAST_SPREAD = 0.004  # one level of 8-bit coherence
+_MIN_STD = 0.004  # one level of 8-bit coherence
 _DEFAULTS = Settings(
     latent=3,
     beta=1.0,
@@ -53,7 +53,7 @@ class CoherenceVae(Vae):
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
         latent = settings.given()["latent"]
-        self.latent_shape = (latent, shape[1] // CELL, shape[2] // CELL)
+        self.latent_shape = (latent, shape[1] // LATENT_STRIDE, shape[2] // LATENT_STRIDE)
         self.evidence = nn.Conv2d(_FEATURES + 1, _WIDTH // 2, 1)
         heads = nn.Conv2d(32, 2 * latent, 1)
         # A narrow posterior at first, or the decoder learns to ignore the latent as noise.
@@ -80,22 +80,26 @@ class CoherenceVae(Vae):
         seen = _channels_last(torch.cat([examples[:, :_FEATURES], change / 2], dim=1))
         # Each channel averages the change over its own kind of ground within a cell.
         weights = torch.sigmoid(self.evidence(seen)) * present
-        total = avg_pool2d(weights, CELL)
-        evidence = torch.cat([avg_pool2d(weights * change, CELL) / (total + 0.02), total], dim=1)
+        total = avg_pool2d(weights, LATENT_STRIDE)
+        evidence = torch.cat(
+            [avg_pool2d(weights * change, LATENT_STRIDE) / (total + 0.02), total], dim=1
+        )
         return split_posterior(self.encoder(evidence))
 
     def decode(self, latent: Tensor, examples: Tensor | None = None) -> Tensor:
         """The mean and the standard deviation of coherence, as two channels."""
         examples = self.specimen if examples is None else examples
-        conditions = interpolate(self.conditions(latent), scale_factor=CELL, mode="bilinear")
+        conditions = interpolate(
+            self.conditions(latent), scale_factor=LATENT_STRIDE, mode="bilinear"
+        )
         ground = self.ground(_channels_last(examples[:, :_FEATURES]))
-        shift, spread = self.decoder(conditions + ground).contiguous().chunk(2, dim=1)
+        shift, std = self.decoder(conditions + ground).contiguous().chunk(2, dim=1)
         mean = _usual(examples) + 0.2 * shift
-        return torch.cat([mean, _LEAST_SPREAD + 0.15 * softplus(spread)], dim=1)
+        return torch.cat([mean, _MIN_STD + 0.15 * softplus(std)], dim=1)
 
     def misfit(self, decoded: Tensor, examples: Tensor) -> Tensor:
-        observed, (mean, spread) = self.observed(examples), decoded.chunk(2, dim=1)
-        misfit = gaussian_misfit(observed.nan_to_num(), mean, spread.log())
+        observed, (mean, std) = self.observed(examples), decoded.chunk(2, dim=1)
+        misfit = gaussian_misfit(observed.nan_to_num(), mean, std.log())
         return per_example(misfit * ~observed.isnan())
 
     def expected(self, decoded: Tensor) -> Tensor:
@@ -141,7 +145,7 @@ def explain(
     and column of the window's corner in the whole grid. Results are NaN where ``observed`` is
     missing, or all of ``before``.
     """
-    top, left = origin[0] % CELL, origin[1] % CELL
+    top, left = origin[0] % LATENT_STRIDE, origin[1] % LATENT_STRIDE
     series = _pad_to_cells(np.concatenate([before[-BEFORE:], observed[None]]), top, left)
     window = np.s_[top : top + observed.shape[0], left : left + observed.shape[1]]
     model = model.to(resolve_device(device))
@@ -149,8 +153,8 @@ def explain(
         examples = as_examples(torch.from_numpy(series)[None].to(model.device))
         decoded = model.decode(model.encode(examples).mean, examples)
         results = torch.cat([model.expected(decoded), decoded[:, 1:]], dim=1)
-        expected, spread = results.masked_fill(model.observed(examples).isnan(), math.nan)[0].cpu()
-    return expected.numpy()[window], spread.numpy()[window]
+        expected, std = results.masked_fill(model.observed(examples).isnan(), math.nan)[0].cpu()
+    return expected.numpy()[window], std.numpy()[window]
 
 
 def draw_examples(patches: np.ndarray, count: int, seed: int) -> Tensor:
@@ -230,6 +234,6 @@ def _channels_last(values: Tensor) -> Tensor:
 def _pad_to_cells(values: np.ndarray, top: int, left: int) -> np.ndarray:
     """Surround with missing data, out to the edges of the latent grid's cells."""
     rows, columns = values.shape[-2:]
-    margins = [(top, -(top + rows) % CELL), (left, -(left + columns) % CELL)]
+    margins = [(top, -(top + rows) % LATENT_STRIDE), (left, -(left + columns) % LATENT_STRIDE)]
     margins = [(0, 0)] * (values.ndim - 2) + margins
     return np.pad(values.astype(np.float32, copy=False), margins, constant_values=np.nan)

@@ -51,6 +51,6 @@ def load_coherence_model(path: PathLike) -> CoherenceVae:
     if not isinstance(model, CoherenceVae):
         raise InputError(
             f"{path} was trained on images, so it cannot explain coherence. "
-            "Train one with: dpm vae train STACK --event TIME"
+            "Train one on a stack, with `dpm.vae.train`."
         )
     return model

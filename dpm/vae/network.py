@@ -10,7 +10,7 @@ from dpm.vae.architecture import Shape, plan_layers
 from dpm.vae.objective import Posterior, Vae, gaussian_misfit, per_example, split_posterior
 from dpm.vae.settings import Settings
 
-_LEAST_LOG_SPREAD = -7.0  # a perfect fit would otherwise drive the loss to minus infinity
+_MIN_LOG_STD = -7.0  # a perfect fit would otherwise drive the loss to minus infinity
 
 
 class ImageVae(Vae):
@@ -45,14 +45,14 @@ class ImageVae(Vae):
             *dense(latent, features), nn.Unflatten(1, layers[-1].result), *up
         )
         self.latent_shape = (latent,)
-        self.log_spread = nn.Parameter(torch.full((shape[0], 1, 1), -1.0))
+        self.log_spread = nn.Parameter(torch.full((shape[0], 1, 1), -1.0))  # as files name it
         self.register_buffer("centre", torch.zeros(shape[0], 1, 1))
         self.register_buffer("scale", torch.ones(shape[0], 1, 1))
         for part in (self.encoder, self.decoder):
             part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def standardise(self, images: Tensor) -> None:
-        """Learn each channel's mean and spread, so that data in any unit train alike."""
+        """Learn each channel's mean and σ, so that data in any unit train alike."""
         scale, centre = torch.std_mean(images, dim=(0, 2, 3), correction=0)
         self.centre.copy_(centre[:, None, None])
         self.scale.copy_(scale.where(scale > 0, 1)[:, None, None])
@@ -69,8 +69,8 @@ class ImageVae(Vae):
             return per_example(
                 binary_cross_entropy_with_logits(decoded, examples, reduction="none")
             )
-        log_spread = self.log_spread.clamp(min=_LEAST_LOG_SPREAD) + self.scale.log()
-        return per_example(gaussian_misfit(examples, self.expected(decoded), log_spread))
+        log_std = self.log_spread.clamp(min=_MIN_LOG_STD) + self.scale.log()
+        return per_example(gaussian_misfit(examples, self.expected(decoded), log_std))
 
     def expected(self, decoded: Tensor) -> Tensor:
         if self.settings.likelihood == "bernoulli":

@@ -77,9 +77,9 @@ def split_posterior(heads: Tensor) -> Posterior:
     return Posterior(mean, log_variance.clamp(-30, 20))  # keeps exp() finite
 
 
-def gaussian_misfit(values: Tensor, mean: Tensor, log_spread: Tensor) -> Tensor:
+def gaussian_misfit(values: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
     """−ln N(values; mean, spread²), element by element."""
-    return (((values - mean) / log_spread.exp()) ** 2 + math.log(2 * math.pi)) / 2 + log_spread
+    return (((values - mean) / log_std.exp()) ** 2 + math.log(2 * math.pi)) / 2 + log_std
 
 
 def per_example(values: Tensor) -> Tensor:

@@ -81,5 +81,5 @@ def _decode_grid(model: Vae, latents: Tensor) -> np.ndarray:
 def _check_size(model: Vae, n: int, rows: int | None = None) -> None:
     if n < 1 or (rows or n) * n * math.prod(model.shape) > MAX_GRID_VALUES:
         raise InputError(
-            f"A grid {n} images wide is empty or over {MAX_GRID_VALUES:,} values. Change -n."
+            f"A grid {n} images wide is empty or over {MAX_GRID_VALUES:,} values. Change `n`."
         )

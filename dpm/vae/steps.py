@@ -7,13 +7,13 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from dpm.core.atomic import PathLike
+from dpm.core.atomic import PathLike, is_zarr
 from dpm.core.errors import InputError
 from dpm.core.progress import log
 from dpm.vae.architecture import describe
 from dpm.vae.coherence import CoherenceVae, draw_examples, train_on_patches
-from dpm.vae.evaluation import Metrics, measure
 from dpm.vae.images import images_from_array, load_images
+from dpm.vae.metrics import Metrics, measure
 from dpm.vae.objective import Vae
 from dpm.vae.pictures import reconstructions
 from dpm.vae.settings import Settings
@@ -44,7 +44,7 @@ def train(
         log.info("Training on %d images of %s.", len(images), describe(images.shape[1:]))
         model = train_on_images(images, settings, device=device, seed=seed)
     else:
-        from dpm.stack.geocode import footprint
+        from dpm.geo.geocode import footprint
 
         patches, last_date = _pre_event_patches(stack, event, pair, seed)
         log.info("Training on %d pairs that end by %s.", patches.shape[1], last_date[:10])
@@ -107,20 +107,20 @@ def _as_stack(source: Source, event: str | None, pair: str | None) -> xr.Dataset
     if isinstance(source, xr.Dataset) or (
         not isinstance(source, np.ndarray) and _names_stack(source)
     ):
+        from dpm.stack.statistics import measured
         from dpm.stack.store import open_stack
 
-        return open_stack(source)
+        return measured(open_stack(source))[0]
     if event or pair:
         raise InputError(
-            "--event and --pair choose among a stack's pairs, but these are images. "
-            "For coherence rasters, run dpm build-stack first."
+            "`event` and `pair` choose among a stack's pairs, but these are images. "
+            "For coherence rasters, run `dpm.build_stack` first."
         )
     return None
 
 
 def _names_stack(path: PathLike) -> bool:
-    is_store = any(Path(path, marker).exists() for marker in ("zarr.json", ".zgroup"))
-    return is_store or Path(path).suffix == ".zarr" or "://" in str(path)
+    return is_zarr(path) or Path(path).suffix == ".zarr" or "://" in str(path)
 
 
 def _pre_event_patches(

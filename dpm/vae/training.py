@@ -21,7 +21,7 @@ _DEFAULTS = Settings(
     beta=1.0, batch_size=128, learning_rate=6e-3, schedule="one-cycle", validation=0.05
 )
 _EPOCHS = 16
-_LEAST_STEPS = 300
+_MIN_STEPS = 300
 
 
 def train_on_images(
@@ -39,7 +39,7 @@ def train_on_images(
     batches = math.ceil(len(images) / settings.given()["batch_size"])
     suited = Settings(
         likelihood="bernoulli" if _is_unit_range(images) else "gaussian",
-        epochs=max(_EPOCHS, _LEAST_STEPS // batches),
+        epochs=max(_EPOCHS, _MIN_STEPS // batches),
     )
     settings = settings.over(suited)
     check_likelihood(settings, images)
@@ -83,7 +83,7 @@ def check_likelihood(settings: Settings, images: np.ndarray) -> None:
     if settings.likelihood == "bernoulli" and not _is_unit_range(images):
         raise InputError(
             f"The images run from {images.min():g} to {images.max():g}, but a Bernoulli "
-            "likelihood needs 0 to 1. Rescale them, or train with --likelihood gaussian."
+            "likelihood needs 0 to 1. Rescale them, or train with `likelihood='gaussian'`."
         )
 
 

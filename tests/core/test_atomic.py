@@ -4,11 +4,10 @@ import pytest
 
 from dpm.core.atomic import atomic_output, staged_outputs
 from dpm.core.errors import InputError, OutputError, OutputExistsError
-from dpm.core.scheduler import run_tasks
 
 
 def write_two_then_fail(folder):
-    with staged_outputs(folder, overwrite=True) as staging:
+    with staged_outputs([folder / "a", folder / "b"], overwrite=True) as staging:
         (staging / "a").write_text("new")
         (staging / "b").write_text("new")
         raise InputError("bad")
@@ -34,7 +33,9 @@ def test_a_swap_that_fails_halfway_is_undone(tmp_path, monkeypatch):
         return replace(self, target)
 
     def write_all():
-        with staged_outputs(tmp_path, overwrite=True) as staging:
+        with staged_outputs(
+            [tmp_path / n for n in ("b", "a.zarr", "c")], overwrite=True
+        ) as staging:
             (staging / "a.zarr").mkdir()
             for name in ("a.zarr/.zgroup", "b", "c"):
                 (staging / name).write_text("new")
@@ -49,8 +50,3 @@ def test_a_folder_of_other_things_is_never_replaced(tmp_path):
     (tmp_path / "photos").mkdir()
     with pytest.raises(OutputExistsError), atomic_output(tmp_path / "photos", overwrite=True):
         pass
-
-
-def test_tasks_return_in_order_and_items_stay_data():
-    items = [(len, "abc"), ["x"], "working-function"]
-    assert run_tasks(lambda item: item, items, "Working") == items

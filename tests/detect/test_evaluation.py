@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from dpm.core.errors import InputError
-from dpm.detect.evaluation import evaluate, evaluate_blocks
+from dpm.detect.evaluation import Tally, evaluate
 
 tied_or_not = st.integers(-2, 5).map(float) | st.floats(-9, 9, width=32)
 pixels = st.lists(st.tuples(tied_or_not, st.booleans()), max_size=60)
@@ -14,9 +14,11 @@ pixels = st.lists(st.tuples(tied_or_not, st.booleans()), max_size=60)
 @given(pixels, st.integers(1, 5))
 def test_figures_agree_with_scikit_learn_however_the_map_is_cut(rows, pieces):
     score, truth = np.array([(1, True), (0, False), *rows], np.float32).T
-    result = evaluate_blocks(
-        lambda: zip(*(np.array_split(a, pieces) for a in (score, truth)), strict=True)
-    )
+    tally = Tally(score[truth > 0])
+    for piece in np.array_split(score[truth == 0], pieces):
+        tally.add_intact(piece)
+    result = tally.evaluation()
+    assert result == evaluate(score, truth)
     assert result.pr_auc == pytest.approx(metrics.average_precision_score(truth, score))
     assert result.roc_auc == pytest.approx(metrics.roc_auc_score(truth, score), abs=1e-12)
     precision, recall, _ = metrics.precision_recall_curve(truth, score)

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import dpm
-from dpm.stack.grid import Grid
+from dpm.geo.grid import grid_of
 
 VERSIONS = pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("v*")))
 
@@ -18,8 +18,8 @@ def test_a_stack_opens_whole(folder, opener):
     stack, expected = opener(folder / "stack.zarr"), np.load(folder / "expected.npz")
     np.testing.assert_allclose(stack["coherence"], expected["coherence"], atol=1e-6)
     assert stack["end"].values[-1] == np.datetime64("2024-09-08")
-    assert Grid.of(stack).crs == "EPSG:32636"
-    assert Grid.of(stack).bounds == (400_000, 4_299_360, 400_800, 4_300_000)
+    assert grid_of(stack).crs == "EPSG:32636"
+    assert grid_of(stack).boundingbox.bbox == (400_000, 4_299_360, 400_800, 4_300_000)
 
 
 @VERSIONS

@@ -10,7 +10,7 @@ import shapely
 from click.testing import CliRunner
 
 from dpm.cli import main
-from dpm.products.footprints import read_features
+from dpm.geo.vectors import read_vectors
 from dpm.products.geotiff import write_map
 from tests.products.maps import UTM, make_map, pixel_box
 
@@ -59,7 +59,7 @@ SAVERS = {
 def test_every_format_keeps_its_rows_and_attributes(name):
     SAVERS[name](footprints(), name)
     assert run(name, "-o", "out.gpkg").exit_code == 0
-    scored = read_features("out.gpkg")
+    scored = read_vectors("out.gpkg", "footprints")
     np.testing.assert_allclose(scored.dpm_score, SCORES)
     assert (scored.text.tolist(), int(scored.osm_id[0])) == (TEXTS, LONG_ID)
 
@@ -68,7 +68,9 @@ def test_a_spreadsheet_of_points(folder):
     point = footprints().centroid.to_crs(4326)[1]
     (folder / "in.csv").write_text(f"code;Latitude;Longitude\n007;{point.y};{point.x}\n")
     run("in.csv", "-o", "out.gpkg")
-    assert read_features("out.gpkg")[["code", "dpm_score"]].values.tolist() == [["007", 5]]
+    assert read_vectors("out.gpkg", "footprints")[["code", "dpm_score"]].values.tolist() == [
+        ["007", 5]
+    ]
 
 
 @pytest.mark.parametrize("title", ["", "\r\n", "Buildings, by latitude and longitude;;\r\n;;\r\n"])
@@ -77,7 +79,9 @@ def test_title_rows_and_decimal_commas(folder, title):
     rows = f"Lat;Lon;code\r\n{point.y};{point.x};007\r\n".replace(".", ",")
     (folder / "in.csv").write_bytes((title + rows).encode("utf-8-sig"))
     run("in.csv", "-o", "out.gpkg")
-    assert read_features("out.gpkg")[["code", "dpm_score"]].values.tolist() == [["007", 5]]
+    assert read_vectors("out.gpkg", "footprints")[["code", "dpm_score"]].values.tolist() == [
+        ["007", 5]
+    ]
 
 
 def test_geojson_is_in_degrees_with_zones_beside_it(folder):
@@ -91,7 +95,7 @@ def test_geojson_is_in_degrees_with_zones_beside_it(folder):
     )
     assert rows[0]["osm_id"] == LONG_ID
     assert features[0]["geometry"]["coordinates"][0][0][0] == pytest.approx(39, abs=0.001)
-    zone = read_features("out_zones.geojson").iloc[0]
+    zone = read_vectors("out_zones.geojson", "footprints").iloc[0]
     assert (zone.dpm_very_likely, zone.dpm_share_not_assessed) == (1, pytest.approx(0.5, abs=1e-3))
 
 
@@ -115,7 +119,7 @@ def test_awkward_attributes_survive(folder, output):
         json.dumps({"type": "FeatureCollection", "features": features})
     )
     run("in.geojson", "-o", output)
-    row = read_features(output).iloc[0]
+    row = read_vectors(output, "footprints").iloc[0]
     assert (row["fid"], row["Name"], row["name_"], row["built"]) == ("a", "A", "b", "2001-02-03")
     assert (int(row["id"]), float(row["dpm_score"])) == (40, 5)
     assert "y" in row["tags"]

@@ -10,12 +10,12 @@ from dpm.cli import main
 from dpm.core.errors import InputError
 from dpm.detect.classes import NOMINAL_RATES, THRESHOLDS
 from dpm.detect.evaluation import evaluate
+from dpm.geo.grid import grid_of
 from dpm.pipeline.combine import combine_maps
 from dpm.pipeline.mapping import generate_map
 from dpm.pipeline.training import train
 from dpm.products.geotiff import map_paths, open_map, write_map
 from dpm.simulate import Scene, simulate
-from dpm.stack.grid import Grid
 from tests.products.maps import NORTH, PIXEL, UTM, WEST, make_map, noise
 
 SHAPE = (600, 600)
@@ -60,7 +60,7 @@ def test_a_track_that_cannot_tell_defers_to_one_that_can():
     a, b = correlated(0)
     a[450, 300], b[450, 300] = 4.2, 0
     top = np.arange(600)[:, None] < 300
-    merged = combine_maps([make_map(a, blind=top), make_map(b, blind=True)]).load()
+    merged = combine_maps([make_map(a, undetectable=top), make_map(b, undetectable=True)]).load()
     assert merged.classes[450, 300] == 3
     assert 0 not in merged.classes[:299]
     assert 254 not in merged.classes[300:]
@@ -78,15 +78,15 @@ def test_maps_on_different_grids_meet_on_the_finer_one():
     coarse[0, 39] = 5
     transform = Affine(0.001, 0, lon - 0.0395, 0, -0.001, lat + 0.0005)
     merged = combine_maps([make_map(coarse, crs="EPSG:4326", transform=transform), make_map(fine)])
-    grid = Grid.of(merged)
+    grid = grid_of(merged)
     assert (grid.crs, grid.transform.a, grid.transform.c % PIXEL) == (UTM, PIXEL, 0)
     assert merged.score.sel(x=WEST + 70.5 * PIXEL, y=NORTH + 5.5 * PIXEL) == 5
     assert merged.score.sel(x=WEST + 10.5 * PIXEL, y=NORTH - 10.5 * PIXEL) >= 3
 
 
 def test_windows_leave_no_seams():
-    blind = noise(SHAPE, 5) > 0
-    merged = combine_maps([make_map(score, blind) for score in correlated(0.3)])
+    undetectable = noise(SHAPE, 5) > 0
+    merged = combine_maps([make_map(score, undetectable) for score in correlated(0.3)])
     part = merged.isel(y=slice(100, 300), x=slice(7, 333)).compute()
     xr.testing.assert_allclose(part, merged.compute().isel(y=slice(100, 300), x=slice(7, 333)))
 

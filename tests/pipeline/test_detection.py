@@ -1,16 +1,23 @@
 """What the default score promises, on simulated scenes."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
 import dpm
+from dpm.core import tiles
 from dpm.simulate import Scene, simulate
-from dpm.stack import chunks
 
 EVENT = "2024-09-01"
+STORM = "A storm worse than any in a short history raises too many alarms."
+
+
+@pytest.fixture(scope="module")
+def wide():
+    return simulate(Scene(size=(600, 1100), pairs=24, damage=0, seed=7))
 
 
 def pr_auc(result, scene, band="score"):
@@ -37,7 +44,14 @@ def test_the_score_outranks_its_own_z_and_the_baselines(town, town_model):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"storm": True, "pairs": 50}, {"gaps": True}, {"pairs": 10}]
+    "options",
+    [
+        {},
+        pytest.param({"storm": True}, marks=pytest.mark.xfail(reason=STORM, strict=True)),
+        {"storm": True, "pairs": 50},
+        {"gaps": True},
+        {"pairs": 10},
+    ],
 )
 def test_undamaged_scenes_raise_few_alarms(town_model, options):
     scene = simulate(Scene(**{"size": (192, 192), "pairs": 24, "seed": 5, "damage": 0} | options))
@@ -45,6 +59,16 @@ def test_undamaged_scenes_raise_few_alarms(town_model, options):
     assert share_above(result, 3.09) < 0.005
     assert share_above(result, 2.33) < 0.03
     assert 0.005 < json.loads(result.attrs["false_alarm_rates"])[0] < 0.03
+
+
+@pytest.mark.parametrize("method", ["gru", "history", "ccd"])
+def test_calibration_holds_on_a_scene_too_large_to_hindcast_whole(town_model, wide, method):
+    model = town_model if method == "gru" else None
+    result = dpm.generate_map(wide, model, event=EVENT, method=method)
+    pairs, values = re.search(r"on (\d+) .*?\(([\d,]+)", result.attrs["calibration"]).groups()
+    assert int(values.replace(",", "")) / int(pairs) < 0.5 * result["score"].count()
+    assert 0.003 < share_above(result, 2.33) < 0.03
+    assert share_above(result, 3.09) < 0.005
 
 
 @pytest.mark.parametrize("method", ["gru", "history", "ccd"])
@@ -123,7 +147,7 @@ def test_incoherent_ground_is_cannot_tell_and_towns_are_not(town, town_model):
 def test_tile_size_changes_nothing(town, town_model, monkeypatch, method):
     model = town_model if method == "gru" else None
     whole = dpm.generate_map(town, model, event=EVENT, method=method)
-    monkeypatch.setattr(chunks, "CHUNK", 64)
+    monkeypatch.setattr(tiles, "TILE", 64)
     assert dpm.generate_map(town, model, event=EVENT, method=method).identical(whole)
 
 

@@ -139,7 +139,7 @@ def test_unosat_codes_surveys_and_extent():
 
 def test_labels_of_damage_alone_need_an_area():
     save("labels.shp", [pixel_box(0, 0, 3, 2)], Main_Damag=["Severe Damage"])
-    with pytest.raises(InputError, match="--mask"):
+    with pytest.raises(InputError, match="`mask`"):
         evaluate_map(MAP, "labels.shp")
     result = evaluate_map(MAP, "labels.shp", mask=save("town.geojson", [pixel_box(0, 0, 5, 5)]))
     assert (result.damaged, result.pixels) == (6, 25)
@@ -157,7 +157,7 @@ def test_a_yes_or_no_column_counts_only_labelled_pixels():
         ({"damage_gra": ["Flattened"]}, "'Flattened'"),
         ({"damage_gra": [1]}, "'1'"),
         ({"Main_Dmg": [13]}, "'13'"),
-        ({"my_damage": ["none"]}, "--field"),
+        ({"my_damage": ["none"]}, "`field`"),
     ],
 )
 def test_unknown_grades_are_an_error(columns, message):

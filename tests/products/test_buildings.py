@@ -12,7 +12,8 @@ from dpm.products.buildings import score_buildings, summarise_zones
 from tests.products.maps import NORTH, PIXEL, UTM, WEST, make_map, noise, pixel_box
 
 MAP = make_map(
-    [[1, 5, 0], [3, 2, 1], [np.nan, 4, 0.5]], blind=np.array(1) == [[0, 0, 0], [0, 0, 1], [0, 1, 1]]
+    [[1, 5, 0], [3, 2, 1], [np.nan, 4, 0.5]],
+    undetectable=np.array(1) == [[0, 0, 0], [0, 0, 1], [0, 1, 1]],
 )
 NONE = np.nan
 
@@ -44,7 +45,7 @@ CASES = {
     "half on no data": (pixel_box(0.2, 1.5, 0.4, 2.5), 3, 1, 0.5, 6),
     "partly off the map": (pixel_box(-0.75, 0.2, 0.25, 0.4), 1, 0, 0.25, 10),
     "a point": (in_pixels(shapely.Point(0.1, 1.9)), 3, 1, 1, 5),
-    "flagged on blind ground": (pixel_box(1.4, 2.4, 1.6, 2.6), 4, 3, 1, 4),
+    "flagged on undetectable ground": (pixel_box(1.4, 2.4, 1.6, 2.6), 4, 3, 1, 4),
     "cannot tell": (pixel_box(2.2, 1.2, 2.4, 1.4), 1, 254, 1, NONE),
     "on no data": (pixel_box(0, 2, 1, 3), NONE, 255, 0, NONE),
     "off the map": (pixel_box(3, 0, 4, 1), NONE, 255, 0, NONE),

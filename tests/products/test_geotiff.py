@@ -20,9 +20,9 @@ def written(tmp_path_factory):
     score = noise((1101, 2100))
     score[:100, :300] = np.nan
     score[700:702, 1500:1502] = 7
-    blind = np.zeros(score.shape, bool)
-    blind[900:] = True
-    dataset = make_map(score, blind, command='dpm run "<a> & ü"')
+    undetectable = np.zeros(score.shape, bool)
+    undetectable[900:] = True
+    dataset = make_map(score, undetectable, command='dpm run "<a> & ü"')
     path = tmp_path_factory.mktemp("map") / "dpm.v1.tif"
     write_map(dataset, path)
     return dataset, path
@@ -120,7 +120,7 @@ def test_a_full_disk_leaves_the_earlier_map_whole(tmp_path, pytestconfig):
 
 
 def test_cannot_tell_is_never_lost_with_the_class_file(tmp_path):
-    write_map(make_map([[0, 4]], blind=True), tmp_path / "a.tif")
+    write_map(make_map([[0, 4]], undetectable=True), tmp_path / "a.tif")
     (tmp_path / "a_classes.tif").unlink()
     with pytest.raises(InputError, match=r"a_classes\.tif is missing"):
         open_map(tmp_path / "a.tif")

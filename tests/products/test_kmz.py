@@ -55,9 +55,9 @@ def centre(crs, transform, row, column):
     ids=["utm", "south", "degrees", "south-up", "180", "offset", "utm-180", "polar", "feet"],
 )
 def test_single_pixels_land_in_the_right_place(tmp_path, crs, transform):
-    score, blind = np.zeros((80, 100)), np.zeros((80, 100), bool)
-    score[[2, 77], [3, 95]], blind[60, 10] = 5, True
-    kmz = read_kmz(make_map(score, blind, crs=crs, transform=transform), tmp_path)
+    score, undetectable = np.zeros((80, 100)), np.zeros((80, 100), bool)
+    score[[2, 77], [3, 95]], undetectable[60, 10] = 5, True
+    kmz = read_kmz(make_map(score, undetectable, crs=crs, transform=transform), tmp_path)
     for pixel, colour in {(2, 3): RED, (77, 95): RED, (77, 96): CLEAR, (60, 10): GREY}.items():
         assert list(colours_at(kmz, *centre(crs, transform, *pixel))) == [colour]
 

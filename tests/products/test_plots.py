@@ -3,14 +3,15 @@ import pytest
 import xarray as xr
 from affine import Affine
 from click.testing import CliRunner
+from odc.geo.geobox import GeoBox
 from rasterio.crs import CRS
 
 from dpm.cli import main
 from dpm.core.errors import InputError
+from dpm.geo.grid import coords_of
 from dpm.pipeline.training import train
 from dpm.products.plots import describe_event, pixel_chart, save_chart
 from dpm.simulate import Scene, simulate
-from dpm.stack.grid import Grid
 
 
 def series(observed, event=True):
@@ -64,8 +65,8 @@ def test_a_place_that_is_not_lon_lat_is_refused(place):
 @pytest.mark.filterwarnings("ignore:.*consolidated metadata")
 def test_the_command_takes_western_and_southern_places(tmp_path):
     stack = simulate(Scene(size=(24, 24), pairs=6, landscape="arid"))
-    grid = Grid((24, 24), Affine(0.001, 0, -91.51, 0, -0.001, -0.39), CRS.from_epsg(4326))
-    stack = stack[["coherence"]].assign_coords(grid.coords())
+    grid = GeoBox((24, 24), Affine(0.001, 0, -91.51, 0, -0.001, -0.39), CRS.from_epsg(4326))
+    stack = stack[["coherence"]].assign_coords(coords_of(grid))
     stack["coherence"][-1, 9:12, 9:12] = 0.11
     stack.to_zarr(tmp_path / "stack.zarr", consolidated=False)
     train(stack, tmp_path / "model.safetensors", event="2024-09-01", epochs=1, device="cpu")

@@ -9,7 +9,7 @@ from pyproj import Transformer
 
 from dpm.detect.classes import DamageClass
 from dpm.products.report import write_report
-from dpm.products.survey import survey
+from dpm.products.summary import summarise_map
 from tests.products.maps import NORTH, PIXEL, UTM, WEST, make_map, noise
 from tests.products.viewers import open_in_chromium
 
@@ -32,12 +32,12 @@ def damaged():
     score[1030, 1010] = 9
     score[100:110, 100:110] = 3.5
     score[:, :25] = np.nan
-    blind = np.zeros(score.shape, bool)
-    blind[500:600, 500:600] = True
+    undetectable = np.zeros(score.shape, bool)
+    undetectable[500:600, 500:600] = True
     medians = {"20240802_20240814": 0.6, "20240814_20240826": 0.62, "20240826_20240907": 0.4}
     return make_map(
         score,
-        blind,
+        undetectable,
         history_pairs="20240802_20240814,20240814_20240826",
         pair_medians=json.dumps(medians),
         false_alarm_rates="[0.012, 0.0015, 0.0002]",
@@ -51,17 +51,17 @@ def test_areas_are_true_square_kilometres(damaged):
     pixels = {0: 1_277_400, 1: 0, 2: 100, 3: 2500, 254: 10_000, 255: 30_000}
     on_the_ground = (0.04 / 0.9996) ** 2
     expected = {DamageClass(kind): count * on_the_ground for kind, count in pixels.items()}
-    assert survey(damaged).areas == pytest.approx(expected, rel=1e-4)
+    assert summarise_map(damaged).areas == pytest.approx(expected, rel=1e-4)
 
 
 def test_areas_in_degrees_shrink_with_latitude():
     transform = Affine(0.01, 0, 10, 0, -0.01, 60.5)
-    found = survey(make_map(np.zeros((100, 100)), crs="EPSG:4326", transform=transform))
+    found = summarise_map(make_map(np.zeros((100, 100)), crs="EPSG:4326", transform=transform))
     assert found.areas[DamageClass.NO_CHANGE] == pytest.approx(55.80 * 111.41, rel=1e-3)
 
 
 def test_clusters_are_whole_and_strongest_first(damaged):
-    first, second = survey(damaged).clusters
+    first, second = summarise_map(damaged).clusters
     assert (first.row, first.column, first.peak) == (1030, 1010, 9)
     assert (first.area, second.area) == pytest.approx((4, 0.16), rel=2e-3)
 

@@ -4,9 +4,9 @@ import geopandas as gpd
 import numpy as np
 import pytest
 
+from dpm.products.building_files import write_buildings
 from dpm.products.buildings import score_buildings, summarise_zones
 from dpm.products.geotiff import write_map
-from dpm.products.tables import write_buildings
 from tests.products.maps import UTM, make_map, noise, pixel_box
 from tests.products.viewers import draw_in_qgis
 
@@ -26,7 +26,7 @@ SOURCES = (
 def drawn(tmp_path_factory):
     folder = tmp_path_factory.mktemp("qgis")
     score = np.tile([2.3, 2.3301, 3.0901, 3.7201, 0, np.nan], (6, 1))
-    dataset = make_map(score, blind=np.arange(6) == 4)
+    dataset = make_map(score, undetectable=np.arange(6) == 4)
     write_map(dataset, folder / "dpm.tif")
     footprints = gpd.GeoDataFrame(geometry=[pixel_box(n, 0, n + 1, 6) for n in range(6)], crs=UTM)
     buildings = score_buildings(dataset, footprints)

@@ -47,7 +47,7 @@ def test_buildings_lie_on_their_truth_and_in_one_district(tmp_path):
 
 def test_overwriting_leaves_no_pair_of_the_earlier_scene(tmp_path):
     write_scene(SCENE, tmp_path)
-    with pytest.raises(OutputExistsError, match="--overwrite"):
+    with pytest.raises(OutputExistsError, match="overwrite=True"):
         write_scene(SCENE, tmp_path)
     rasters = write_scene(dataclasses.replace(SCENE, pairs=2), tmp_path, overwrite=True)
     assert len(list(rasters.iterdir())) == 2

@@ -7,9 +7,10 @@ import numpy as np
 import rasterio
 from affine import Affine
 from click.testing import CliRunner
+from odc.geo.geobox import GeoBox
 
 from dpm.cli import main
-from dpm.stack.grid import Grid
+from dpm.geo.grid import grid_of
 
 SHAPE = (8, 10)
 UTM = {"crs": "EPSG:32611", "transform": Affine(80, 0, 392000, 0, -80, 3962400)}
@@ -56,8 +57,8 @@ def moved(place, columns=0, rows=0, scale=1):
 
 
 def centres(place, shape=SHAPE):
-    coords = Grid(shape, place["transform"], None).coords()
-    return coords["x"].values, coords["y"].values
+    y, x = GeoBox(shape, place["transform"], None).coordinates.values()
+    return x.values, y.values
 
 
 def days_of(stack):
@@ -71,7 +72,7 @@ def assert_values(stack, values):
 
 
 def assert_scene(stack, place=UTM, values=TRUTH, pairs=PAIRS):
-    grid = Grid.of(stack)
+    grid = grid_of(stack)
     assert days_of(stack) == list(pairs)
     assert grid.crs == place["crs"]
     assert grid.transform.almost_equals(place["transform"], 1e-4 * place["transform"].a)

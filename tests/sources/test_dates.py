@@ -10,7 +10,7 @@ from dpm.core.errors import InputError
 from dpm.pipeline.build import build_stack
 from dpm.sources.dates import Moment, two_dates
 from dpm.sources.npy import read_dates
-from dpm.sources.tables import Cell, parse_dates
+from dpm.sources.table_dates import TableCell, parse_dates
 from tests.sources.scene import DAYS, PAIRS, TRUTH, assert_scene, write
 
 times = st.datetimes(datetime(1991, 1, 1), datetime(2060, 1, 1)).map(
@@ -74,7 +74,7 @@ def test_names_that_are_no_pair(name):
     ),
 )
 def test_table_dates_are_right_or_called_ambiguous(values, form):
-    cells = [Cell(line, f"{value:{form}}") for line, value in enumerate(values)]
+    cells = [TableCell(line, f"{value:{form}}") for line, value in enumerate(values)]
     try:
         outcome = parse_dates(cells, "dates.txt")
     except InputError as error:
@@ -96,7 +96,9 @@ def test_table_dates_are_right_or_called_ambiguous(values, form):
     ],
 )
 def test_table_times_are_utc(text):
-    assert parse_dates([Cell(1, text)], "x") == [Moment(datetime(2019, 7, 4, 13, 51, 56), True)]
+    assert parse_dates([TableCell(1, text)], "x") == [
+        Moment(datetime(2019, 7, 4, 13, 51, 56), True)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ def test_table_times_are_utc(text):
 )
 def test_unclear_table_dates_are_refused(text):
     with pytest.raises(InputError, match="line 7"):
-        parse_dates([Cell(7, text)], "x")
+        parse_dates([TableCell(7, text)], "x")
 
 
 @pytest.mark.parametrize(

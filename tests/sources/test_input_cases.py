@@ -9,9 +9,9 @@ import pytest
 from affine import Affine
 
 from dpm.core.errors import InputError
+from dpm.geo.geocode import geocode
+from dpm.geo.grid import grid_of
 from dpm.pipeline.build import build_stack
-from dpm.stack.geocode import geocode
-from dpm.stack.grid import Grid
 from dpm.stack.pairs import choose_pairs
 from tests.sources import layouts
 from tests.sources.scene import (
@@ -97,9 +97,9 @@ def test_lookups_across_180_degrees_give_a_small_grid(tmp_path):
     latitude, longitude = layouts.lookups({"transform": Affine(0.004, 0, 179.98, 0, -0.004, -16)})
     layouts.tops_stack(tmp_path, (latitude, (longitude + 180) % 360 - 180))
     stack = build_stack(tmp_path, producer_masks=False)
-    mapped = geocode(stack["coherence"][0].to_dataset(), stack)
-    assert Grid.of(mapped).bounds == pytest.approx((179.98, -16.032, 180.02, -16), abs=1e-4)
-    assert_values(mapped, TRUTH[0])
+    mapped, grid = geocode(stack["coherence"].data, stack)
+    assert grid.boundingbox.bbox == pytest.approx((179.98, -16.032, 180.02, -16), abs=1e-4)
+    np.testing.assert_allclose(mapped, np.where(TRUTH > 0, TRUTH, np.nan), atol=1e-5)
 
 
 def test_frames_on_both_sides_of_180_degrees_are_neighbours(tmp_path):
@@ -127,7 +127,7 @@ def test_gmtsar_day_numbers_follow_the_sensor(tmp_path, folder, identity, expect
 
 def test_gmtsar_asks_when_the_sensor_is_unknown(tmp_path):
     layouts.gmtsar(tmp_path / "2019364_2020011", TRUTH[0])
-    with pytest.raises(InputError, match="--first-day"):
+    with pytest.raises(InputError, match="first_day"):
         build_stack(tmp_path)
     assert days_of(build_stack(tmp_path, first_day=1)) == [(date(2019, 12, 30), date(2020, 1, 11))]
 
@@ -139,7 +139,7 @@ def test_longitudes_360_degrees_too_low_are_normalised(tmp_path):
         {"transform": Affine(0.001, 0, -280.72, 0, -0.001, 30)},
     )
     stack = build_stack(tmp_path, aoi=(79.282, 29, 79.286, 31))
-    assert Grid.of(stack).bounds == pytest.approx((79.282, 29.992, 79.286, 30))
+    assert grid_of(stack).boundingbox.bbox == pytest.approx((79.282, 29.992, 79.286, 30))
     assert_values(stack, TRUTH[:1, :, 2:6])
 
 
@@ -201,7 +201,7 @@ def test_scaled_integers_need_their_full_scale(tmp_path):
 
 def test_bytes_that_may_be_percentages_or_a_mask_are_refused(tmp_path):
     percent = np.tile(np.round(TRUTH * 100).astype("uint8"), (8, 8))
-    with pytest.raises(InputError, match="--full-scale 100"):
+    with pytest.raises(InputError, match="full_scale=100"):
         build_stack(clean(tmp_path, values=percent))
     assert_values(build_stack(tmp_path, full_scale=100), percent / 100)
     with pytest.raises(InputError, match="a mask rather than coherence"):
@@ -235,7 +235,7 @@ def test_exclude_leaves_a_file_out_and_says_so(tmp_path):
     bad = write_text(clean(tmp_path) / "20200101_20200113.tif", "<html>Not found</html>")
     stack = build_stack(tmp_path, exclude="20200101*")
     assert_scene(stack)
-    assert json.loads(stack.attrs["left_out"]) == {str(bad): "excluded by --exclude"}
+    assert json.loads(stack.attrs["left_out"]) == {str(bad): "excluded by `exclude`"}
 
 
 def test_a_file_from_another_continent_is_refused(tmp_path):
@@ -253,7 +253,7 @@ def test_a_file_from_another_continent_is_refused(tmp_path):
         ({"resolution": 0.001}, "no pixel size"),
         ({"resolution": 0.1}, "far more ground or detail"),
         ({"crs": "EPSG:4326", "resolution": 30}, "degrees"),
-        ({"crs": "nonsense"}, "--crs"),
+        ({"crs": "nonsense"}, "`crs="),
         ({"mask": "nowhere.tif"}, "does not exist"),
     ],
 )
@@ -277,7 +277,7 @@ def test_tracks_are_never_mixed(tmp_path):
     for pair, values in zip(PAIRS, TRUTH, strict=True):
         layouts.hyp3(tmp_path, pair, values, water=None)
     layouts.hyp3(tmp_path, (date(2019, 6, 11), date(2019, 6, 23)), TRUTH[0], track=71)
-    with pytest.raises(InputError, match=r"(?s)--track 64 --direction ascending: 3.*--track 71"):
+    with pytest.raises(InputError, match=r"(?s)track='64'` `direction='ascending'`: 3.*='71"):
         build_stack(tmp_path)
     assert_scene(build_stack(tmp_path, track="064"))
     assert_scene(build_stack(tmp_path, direction="ascending"))
@@ -289,14 +289,14 @@ def test_times_of_day_tell_unnamed_tracks_apart(tmp_path):
     for clock, values in (("T055900", TRUTH), ("T172200", TRUTH / 2)):
         for pair, layer in zip(PAIRS, values, strict=True):
             write(tmp_path / f"coh_{stamp(pair, '%Y%m%d' + clock)}.tif", layer)
-    with pytest.raises(InputError, match=r"(?s)--track 05:59.*--track 17:22"):
+    with pytest.raises(InputError, match=r"(?s)track='05:59'.*track='17:22'"):
         build_stack(tmp_path)
     assert_scene(build_stack(tmp_path, track="05:59"))
 
 
 def test_polarisations_are_never_mixed(tmp_path):
     layouts.snap(tmp_path / "x", PAIRS[0], TRUTH[0], ("VV", "VH"))
-    with pytest.raises(InputError, match=r"(?s)--polarisation VH.*--polarisation VV"):
+    with pytest.raises(InputError, match=r"(?s)polarisation='VH'.*polarisation='VV'"):
         build_stack(tmp_path)
     assert build_stack(tmp_path, polarisation="vh").attrs["polarisation"] == "VH"
 
@@ -304,5 +304,5 @@ def test_polarisations_are_never_mixed(tmp_path):
 def test_filtered_and_unfiltered_are_never_mixed(tmp_path):
     for index, pair in enumerate(PAIRS):
         layouts.aria(tmp_path, pair, TRUTH[index], unfiltered=index > 0)
-    with pytest.raises(InputError, match=r"(?s)--estimator filtered: 3.*--estimator unfiltered: 2"):
+    with pytest.raises(InputError, match=r"(?s)estimator='filtered'`: 3.*='unfiltered'`: 2"):
         build_stack(tmp_path)

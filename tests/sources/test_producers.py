@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 from dpm.core.errors import InputError
+from dpm.geo.grid import grid_of
 from dpm.pipeline.build import build_stack
-from dpm.stack.grid import Grid
 from tests.sources import layouts
 from tests.sources.layouts import OTHER
 from tests.sources.scene import (
@@ -250,7 +250,7 @@ def test_a_stack_and_its_single_pairs_are_inputs_too(folder):
 
 def test_cube_with_two_candidates_asks_which():
     data = layouts.cube().rename(phase="coh_vh")
-    with pytest.raises(InputError, match="--variable: coh_vh, correlation"):
+    with pytest.raises(InputError, match="`variable`: coh_vh, correlation"):
         build_stack(data)
     assert_scene(build_stack(data, variable="correlation"), LONLAT)
 
@@ -275,11 +275,11 @@ def test_cube_in_radar_geometry_keeps_its_lookups():
 def test_npy(folder):
     dates = write_text(folder / "acquisitions.txt", "\n".join(map(str, DAYS)))
     np.save(folder / "coherence.npy", TRUTH.transpose(1, 2, 0))
-    assert Grid.of(build_stack(folder / "coherence.npy", dates=dates)).crs is None
+    assert grid_of(build_stack(folder / "coherence.npy", dates=dates)).crs is None
     assert_scene(
         build_stack(folder / "coherence.npy", dates=dates, like=write(folder / "like.tif", OTHER))
     )
-    with pytest.raises(InputError, match="--dates"):
+    with pytest.raises(InputError, match="`dates`"):
         build_stack(folder / "coherence.npy")
     with pytest.raises(InputError, match="8 × 10 pixels"):
         build_stack(

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from pyproj import Transformer
 
 from dpm.core.errors import InputError
+from dpm.geo.grid import grid_of
 from dpm.pipeline.build import build_stack
-from dpm.stack.grid import Grid
 from tests.sources import layouts
 from tests.sources.scene import (
     LONLAT,
@@ -41,7 +41,7 @@ def ramp(place, shape):
 def assert_ramp(stack, pair, least_pixels):
     from scipy.ndimage import binary_erosion
 
-    grid, found = Grid.of(stack), stack["coherence"].values[pair]
+    grid, found = grid_of(stack), stack["coherence"].values[pair]
     inner = binary_erosion(np.isfinite(found), iterations=2)
     expected = ramp({"crs": grid.crs.to_wkt(), "transform": grid.transform}, grid.shape)
     assert np.isfinite(found).sum() >= least_pixels
@@ -79,7 +79,7 @@ def test_the_odd_grid_is_resampled_onto_the_common_one(
     place["transform"] @= Affine.rotation(angle)
     write(folder / f"{stamp(PAIRS[0])}.tif", ramp(place, (side, side)), place)
     stack = build_stack(folder)
-    transform = Grid.of(stack).transform
+    transform = grid_of(stack).transform
     assert (transform.a, transform.c % 80, transform.f % 80) == (80, 0, 0)
     assert_ramp(stack, 0, 225)
     assert_ramp(stack, 1, 256)
@@ -91,7 +91,7 @@ def test_another_utm_zone_leaves_no_seam_between_chunks(tmp_path):
     place = {"crs": "EPSG:32610", "transform": Affine(80, 0, x, 0, -80, y)}
     write(tmp_path / f"{stamp(PAIRS[0])}.tif", ramp(place, (600, 600)), place)
     stack = build_stack(tmp_path)
-    assert Grid.of(stack).crs == UTM["crs"]
+    assert grid_of(stack).crs == UTM["crs"]
     assert_ramp(stack, 0, 355_000)
 
 
@@ -101,7 +101,7 @@ def test_another_utm_zone_leaves_no_seam_between_chunks(tmp_path):
 )
 def test_crs_and_resolution_override(tmp_path, options, size):
     stack = build_stack(clean(tmp_path, values=[ramp(UTM, (40, 40))] * 3), **options)
-    assert Grid.of(stack).transform.a == pytest.approx(size)
+    assert grid_of(stack).transform.a == pytest.approx(size)
     assert_ramp(stack, 0, 400)
 
 

@@ -1,8 +1,6 @@
-"""Appending, and what a reader finds after a build or an append is cut short."""
+"""Appending pairs to a stack."""
 
 import logging
-import subprocess
-import sys
 from datetime import date
 
 import numpy as np
@@ -89,7 +87,7 @@ def test_an_append_at_another_time_of_day_is_another_track(tmp_path):
 def test_appends_that_cannot_match_are_refused(tmp_path):
     path = tmp_path / "s.zarr"
     build_stack(all_but(tmp_path / "in", 2), path)
-    with pytest.raises(InputError, match="--resolution 40 differs"):
+    with pytest.raises(InputError, match="`resolution=40` differs"):
         build_stack(clean(tmp_path / "in"), path, append=True, resolution=40)
     with pytest.raises(InputError, match="outside"):
         build_stack(clean(tmp_path / "far", moved(UTM, 500)), path, append=True)
@@ -105,65 +103,3 @@ def test_radar_pairs_are_appended_only_in_the_same_geometry(tmp_path):
     xr.testing.assert_equal(
         build_stack(tmp_path / "a", tmp_path / "s.zarr", append=True), build_stack(tmp_path / "a")
     )
-
-
-# Dies without cleaning up, at the given step among those that write or move a matching file.
-DYING = """
-import os, sys
-from dpm.pipeline.build import build_stack
-
-def die(event, arguments):
-    writes = event == "os.rename" or (event == "open" and arguments[2] & os.O_WRONLY)
-    if writes and event == sys.argv[4] and str(arguments[0]).endswith(sys.argv[5]):
-        os._exit(9)
-
-sys.addaudithook(die)
-build_stack(sys.argv[1], sys.argv[2], **{sys.argv[3]: True})
-"""
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="relies on POSIX paths")
-@pytest.mark.parametrize(
-    ("mode", "late", "event", "suffix"),
-    [
-        ("overwrite", 2, "open", "coherence/1.0.0"),
-        ("append", 2, "os.rename", "start/0"),
-        ("append", 2, "os.rename", ".zmetadata"),
-        ("append", 0, "open", ".zmetadata"),
-    ],
-)
-def test_a_killed_process_leaves_the_old_stack_whole(tmp_path, mode, late, event, suffix):
-    path = tmp_path / "stack.zarr"
-    old = build_stack(all_but(tmp_path / "in", late), path).load()
-    arguments = [clean(tmp_path / "in"), path, mode, event, suffix]
-    assert subprocess.run([sys.executable, "-c", DYING, *arguments], check=False).returncode == 9
-    xr.testing.assert_identical(open_stack(path), old)
-    xr.testing.assert_allclose(xr.open_zarr(path), old)
-    assert_scene(build_stack(tmp_path / "in", path, **{mode: True}))
-
-
-@pytest.mark.parametrize("mode", ["--append", "--overwrite"])
-def test_a_full_disk_leaves_the_old_stack_whole(tmp_path, mode):
-    resource = pytest.importorskip("resource")
-    path = tmp_path / "stack.zarr"
-    old = build_stack(all_but(tmp_path / "in", 2), path).load()
-    result = subprocess.run(
-        [
-            sys.executable,
-            "-B",
-            "-m",
-            "dpm",
-            "build-stack",
-            clean(tmp_path / "in"),
-            "-o",
-            path,
-            mode,
-        ],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert result.stderr.startswith("Error: Cannot write to")
-    xr.testing.assert_identical(open_stack(path), old)
-    assert not list(tmp_path.rglob(".dpm-*"))

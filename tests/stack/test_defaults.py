@@ -46,7 +46,7 @@ def test_points_as_aoi_give_their_extent(tmp_path):
 
 def test_full_scale_255_settles_doubt_about_percentages(tmp_path):
     raster(tmp_path / f"{FIRST}.tif", 51, "uint8")
-    with pytest.raises(InputError, match="--full-scale 255"):
+    with pytest.raises(InputError, match="full_scale=255"):
         build_stack(tmp_path)
     np.testing.assert_allclose(build_stack(tmp_path, full_scale=255)["coherence"], 0.2, atol=1e-4)
 
@@ -65,7 +65,7 @@ def test_full_scale_never_divides_what_already_runs_to_one(tmp_path):
     output = tmp_path / "s.zarr"
     build_stack(raster(tmp_path / f"{FIRST}.tif", 80, "uint8"), output, full_scale=100)
     new = raster(tmp_path / f"{SECOND}.tif", 0.8)
-    with pytest.raises(InputError, match=f"{SECOND}.tif.*--full-scale 1"):
+    with pytest.raises(InputError, match=f"{SECOND}.tif.*full_scale=1"):
         build_stack(new, output, append=True)
     stack = build_stack(new, output, append=True, full_scale=1)
     np.testing.assert_allclose(stack["coherence"], np.full((2, 120, 120), 0.8), atol=1e-4)
@@ -94,8 +94,8 @@ def test_hyp3_products_of_different_looks_are_not_mixed(tmp_path):
 
     product("in", FIRST, 80), product("in", SECOND, 40)
     output = tmp_path / "s.zarr"
-    with pytest.raises(InputError, match=r"INT40.*INT80.*--exclude"):
+    with pytest.raises(InputError, match=r"INT40.*INT80.*`exclude="):
         build_stack(tmp_path / "in", output)
     build_stack(tmp_path / "in", output, exclude="*_INT40_*")
-    with pytest.raises(InputError, match=r"INT20.*INT80.*--exclude"):
+    with pytest.raises(InputError, match=r"INT20.*INT80.*`exclude="):
         build_stack(product("new", THIRD, 20), output, append=True)

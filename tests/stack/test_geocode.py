@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
@@ -5,9 +6,10 @@ from scipy.spatial import KDTree
 from shapely import Polygon, contains_xy
 
 from dpm.core.errors import InputError
+from dpm.geo.geocode import footprint, geocode, locate
+from dpm.geo.grid import grid_of
 from dpm.pipeline.build import build_stack
-from dpm.stack.geocode import footprint, geocode, locate
-from dpm.stack.grid import Grid
+from dpm.products.geotiff import as_map
 from tests.sources.scene import LONLAT, TRUTH, clean
 
 SHAPE = (150, 560)
@@ -39,12 +41,10 @@ def swath(west, hills):
 def test_each_cell_takes_its_nearest_pixel_and_only_inside_the_swath(west, hills):
     stack, longitude, latitude, outline = swath(west, hills)
     number = np.arange(longitude.size, dtype="float32").reshape(SHAPE)
-    layers = {"score": number, "classes": np.ones(SHAPE, "uint8")}
-    mapped = geocode(
-        xr.Dataset({k: (("y", "x"), v) for k, v in layers.items()}, attrs={"a": "b"}), stack
-    )
+    layers = da.from_array(np.stack([number] * 4 + [np.ones_like(number)]), (-1, 100, 200))
+    mapped = as_map(*geocode(layers, stack), {"a": "b"})
     score, (x, y) = mapped["score"].values, np.meshgrid(mapped["x"], mapped["y"])
-    assert (Grid.of(mapped).crs, mapped.attrs) == ("EPSG:4326", {"a": "b"})
+    assert (grid_of(mapped).crs, mapped.attrs) == ("EPSG:4326", {"a": "b"})
     assert longitude.size < score.size < 4 * longitude.size
     found = np.isfinite(score)
     assert found[contains_xy(outline, x, y)].all()
@@ -84,4 +84,4 @@ def test_a_wild_lookup_is_refused_before_any_allocation():
     stack = swath(30, 0)[0]
     stack["latitude"].values[70, 70] = -60
     with pytest.raises(InputError, match="cannot be one scene"):
-        geocode(xr.Dataset(), stack)
+        geocode(da.zeros((1, *SHAPE)), stack)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dpm.core.errors import AmbiguousEventError, InputError
-from dpm.stack.pairs import choose_pairs, pair_label, pre_event_pairs
+from dpm.stack.pairs import choose_pairs, pre_event_pairs
 from dpm.stack.store import open_stack
 
 CHAIN = [(0, 12), (12, 24), (24, 36), (36, 48)]
@@ -80,9 +80,9 @@ def test_times_settle_it(event, index):
 def test_a_named_pair_settles_it():
     stack = stack_of(CHAIN)
     chosen = choose_pairs(stack, event="2024-01-25", pair="20240125_20240206")
-    assert (pair_label(stack, chosen.event), chosen.history) == ("20240125_20240206", (0, 1))
+    assert (stack["pair"][chosen.event], chosen.history) == ("20240125_20240206", (0, 1))
     chosen = choose_pairs(stack, pair="2024-01-13_2024-01-25")
-    assert (chosen.event, chosen.history, chosen.extra, chosen.event_time) == (1, (0,), (), "")
+    assert (chosen.event, chosen.history, chosen.extra, chosen.event_time) == (1, (0,), (), None)
 
 
 def test_training_needs_no_event_pair():
@@ -94,7 +94,7 @@ def test_training_needs_no_event_pair():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({}, "--event"),
+        ({}, "`event`"),
         ({"event": "03/02/2024"}, "Cannot read the event time"),
         ({"event": "2024-01-20+09:00"}, "Cannot read the event time"),
         ({"pair": "20240101_20240114"}, "nearest are 20240101_20240113"),

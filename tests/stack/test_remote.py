@@ -1,13 +1,19 @@
 """Stacks on an S3 server on this machine, and builds on a real cluster."""
 
+import re
+from concurrent.futures import ThreadPoolExecutor
+
 import fsspec
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
+from fsspec.implementations.dirfs import DirFileSystem
 from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
+from dpm.core import locations
 from dpm.core.errors import InputError, OutputError, OutputExistsError
+from dpm.core.locations import Location
 from dpm.pipeline.build import build_stack
 from dpm.products.geotiff import open_map
 from dpm.simulate import Scene, write_scene
@@ -65,17 +71,17 @@ def test_a_map_made_through_s3_equals_a_local_one(s3, tmp_path, monkeypatch):
     build_stack(rasters, url)
     succeeds("train", url, *event, "--pixels", 1000, "-o", model)
 
-    written, pipe_file = [], s3.pipe_file
+    written, remove = [], Location.remove
 
-    def record(path, *arguments, **options):
-        written.append(path)
-        return pipe_file(path, *arguments, **options)
+    def record(location):
+        written.extend(f"{location.root}/{key}" for key in location.files())
+        remove(location)
 
-    monkeypatch.setattr(s3, "pipe_file", record)
+    monkeypatch.setattr(Location, "remove", record)
     outputs = ("--scratch", "s3://stacks/scratch", "-o", tmp_path / "dpm.tif")
     succeeds("generate-map", url, "--model", model, *event, *outputs)
     xr.testing.assert_allclose(open_map(tmp_path / "dpm.tif"), open_map(tmp_path / "local/dpm.tif"))
-    assert any("stacks/scratch/" in path for path in written)
+    assert any(re.match("stacks/scratch/.*/fields/0.0.0", path) for path in written)
     assert not s3.find("stacks/scratch")
 
 
@@ -96,7 +102,34 @@ def test_a_replacement_cut_short_on_s3_leaves_a_whole_stack(s3, tmp_path, monkey
     assert_scene(build_stack(clean(tmp_path / "new"), url, append=True))
 
 
-@pytest.mark.parametrize("scheme", ["memory", "file"])
+def test_racing_appends_on_s3_lose_no_pair(s3, tmp_path, monkeypatch):
+    monkeypatch.setattr(locations, "LEASE_SECONDS", 6)
+    url, files = "s3://stacks/race.zarr", sorted(clean(tmp_path).iterdir())
+    build_stack(files.pop(1), url)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda file: build_stack(file, url, append=True), files))
+    assert_scene(open_stack(url))
+
+
+def test_the_lease_of_a_dead_writer_runs_out(s3, tmp_path):
+    s3.pipe_file("stacks/dead.zarr/.dpm-lease-0", b"1000.0")
+    assert_scene(build_stack(clean(tmp_path), "s3://stacks/dead.zarr"))
+    assert not [key for key in s3.find("stacks/dead.zarr") if ".dpm" in key]
+
+
+class NeedsFolders(DirFileSystem):
+    """As on FTP, a file can only be written into a folder that exists."""
+
+    protocol, async_impl = "folders", False
+
+    def __init__(self, **options):
+        super().__init__("/", fsspec.filesystem("file", auto_mkdir=False), **options)
+
+
+fsspec.register_implementation("folders", NeedsFolders, clobber=True)
+
+
+@pytest.mark.parametrize("scheme", ["memory", "file", "folders"])
 def test_other_file_systems(tmp_path, scheme):
     url, files = f"{scheme}://{tmp_path}/s.zarr", sorted(clean(tmp_path / "in").iterdir())
     for file in (files[1], files[2], files[0]):

@@ -1,7 +1,5 @@
 import json
 import pickle
-import subprocess
-import sys
 import warnings
 
 import numpy as np
@@ -63,17 +61,6 @@ def test_any_window_reads_as_numpy_would(path, key):
     found = lazy[key].values
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, xr.Variable(lazy.dims, VALUES)[key].values, atol=1e-5)
-
-
-def test_reading_imports_neither_zarr_nor_dask_array(path):
-    script = (
-        "import sys; from dpm.stack.store import open_stack;"
-        "open_stack(sys.argv[1]).coherence.variable[[0, 2], :9, :9].values;"
-        "print({'zarr', 'dask.array'} & set(sys.modules))"
-    )
-    assert (
-        subprocess.check_output([sys.executable, "-c", script, path], text=True).strip() == "set()"
-    )
 
 
 @pytest.mark.parametrize("damage", ["missing", "wrong size"])

@@ -1,0 +1,1 @@
+"""Where pixels lie: grids, rasters, vectors and the moves between them."""
