@@ -1,6 +1,6 @@
 """The ``dpm`` command. Each subcommand parses its options and calls the Python API.
 
-Command modules import their work inside the callback, so that ``--help`` answers at once.
+The API loads on first use, so that ``--help`` answers at once.
 """
 
 import atexit
@@ -17,19 +17,8 @@ from dpm.cli.spelling import refuse_repeats, with_flags
 from dpm.core.errors import DpmError, for_users
 from dpm.version import __version__
 
-COMMANDS = (
-    "run",
-    "build-stack",
-    "info",
-    "train",
-    "generate-map",
-    "buildings",
-    "plot",
-    "combine",
-    "evaluate",
-    "simulate",
-    "vae",
-)
+COMMANDS = ["run", "build-stack", "info", "train", "generate-map"]
+COMMANDS += ["buildings", "plot", "combine", "evaluate", "simulate", "vae"]
 
 
 class _Commands(click.Group):
@@ -69,8 +58,7 @@ class _Stderr(logging.Handler):
 
 
 @click.group(
-    cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.version_option(__version__, prog_name="dpm")
 @click.pass_context

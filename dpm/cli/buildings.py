@@ -2,7 +2,9 @@ from typing import Any
 
 import click
 
+import dpm
 from dpm.cli import options
+from dpm.cli.options import option
 
 _ZONES_SHOWN = 20
 
@@ -11,16 +13,15 @@ _ZONES_SHOWN = 20
 @click.argument("damage_map", metavar="MAP")
 @click.argument("footprints")
 @options.output("The scored buildings: .gpkg, .geojson or .csv.")
-@click.option("--zones", metavar="FILE", help="Districts to add totals for.")
-@click.option("--layer", metavar="NAME", help="The layer of FOOTPRINTS, if it has several.")
-@click.option("--zones-layer", metavar="NAME", help="The layer of --zones, if it has several.")
+@option("--zones", "FILE", "Districts to add totals for.")
+@option("--layer", "NAME", "The layer of FOOTPRINTS, if it has several.")
+@option("--zones-layer", "NAME", "The layer of --zones, if it has several.")
 @options.overwrite
 def command(**settings: Any) -> None:
     """Rank buildings for inspection, with totals by district."""
-    from dpm.pipeline.buildings import rank_buildings
     from dpm.products.buildings import CLASS_ORDER
 
-    buildings, zones = rank_buildings(**settings)
+    buildings, zones = dpm.rank_buildings(**settings)
     counts = buildings["dpm_class"].value_counts()
     click.echo(f"Inspection priority of {len(buildings):,} buildings, not a verdict on any one:")
     for kind in CLASS_ORDER:

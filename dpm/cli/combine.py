@@ -1,5 +1,6 @@
 import click
 
+import dpm
 from dpm.cli import options
 
 
@@ -10,10 +11,9 @@ from dpm.cli import options
 def command(maps: tuple[str, ...], output: str, overwrite: bool) -> None:
     """Merge maps of one event from different tracks."""
     from dpm.core.atomic import refuse_existing
-    from dpm.pipeline.combine import combine_maps
-    from dpm.products.geotiff import map_paths, write_map
+    from dpm.products.geotiff import map_paths
 
     refuse_existing(map_paths(output), overwrite=overwrite)
-    merged = combine_maps(maps).assign_attrs(command=options.command_line())
-    write_map(merged, output, overwrite=overwrite)
+    merged = dpm.combine_maps(maps).assign_attrs(command=options.command_line())
+    dpm.write_map(merged, output, overwrite=overwrite)
     click.echo(output)

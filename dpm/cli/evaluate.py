@@ -3,37 +3,35 @@ from typing import Any
 
 import click
 
+import dpm
 from dpm.cli import options
+from dpm.cli.options import option
 
 
 @click.command("evaluate")
 @click.argument("damage_map", metavar="MAP")
-@click.option(
-    "--truth",
-    required=True,
-    metavar="FILE",
-    help="A raster (1 damaged, 0 not), or Copernicus EMS or UNOSAT labels: a file, folder or zip.",
-)
-@click.option("--mask", metavar="FILE", help="Count only non-zero pixels or inside polygons.")
-@click.option(
+@option("--truth", "FILE", "A raster (1 damaged, 0 not), or EMS or UNOSAT labels.", required=True)
+@option("--mask", "FILE", "Count only non-zero pixels or inside polygons.")
+@option(
     "--min-grade",
-    type=click.Choice(["possible", "damaged", "destroyed"]),
+    ["possible", "damaged", "destroyed"],
+    "The least grade that counts as damage. Lesser damage is left out.",
     default="possible",
-    help="The least grade that counts as damage. Lesser damage is left out.",
 )
-@click.option("--field", metavar="COLUMN", help="The labels' column of grades.")
-@click.option("--plot", metavar="FILE", help="Save the precision-recall curve: .png, .svg or .pdf.")
+@option("--field", "COLUMN", "The labels' column of grades.")
+@option("--plot", "FILE", "Save the precision-recall curve: .png, .svg or .pdf.")
 @options.as_json
 @options.overwrite
 def command(plot: str | None, as_json: bool, overwrite: bool, **settings: Any) -> None:
-    """Measure a map against known damage."""
-    from dpm.pipeline.evaluate import evaluate_map
+    """Measure a map against known damage.
 
+    Labels are a file, folder or zip from Copernicus EMS or UNOSAT.
+    """
     if plot:
         from dpm.products import plots
 
         plots.check_chart_path(plot, overwrite=overwrite)
-    result = evaluate_map(**settings)
+    result = dpm.evaluate_map(**settings)
     if plot:
         plots.save_chart(plots.precision_recall_chart(result), plot, overwrite=overwrite)
     click.echo(json.dumps(result.as_dict(), indent=2) if as_json else _describe(result))

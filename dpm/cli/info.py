@@ -1,17 +1,18 @@
-"""``dpm info``."""
-
+import json
 from typing import Any
 
 import click
 
+import dpm
 from dpm.cli import options
+from dpm.cli.options import option
 from dpm.cli.spelling import with_flags
 
 
 @click.command("info")
 @click.argument("stack")
 @options.event
-@click.option("--plot", metavar="FILE", help="Draw the timeline of pairs, as PNG, PDF or SVG.")
+@option("--plot", "FILE", "Draw the timeline of pairs, as PNG, PDF or SVG.")
 @options.as_json
 @options.overwrite
 def command(stack: str, as_json: bool, **settings: Any) -> None:
@@ -20,9 +21,5 @@ def command(stack: str, as_json: bool, **settings: Any) -> None:
     Shows its grid, pairs, gaps, coverage and the files left out, and with --event the event
     pair and history that a map will use.
     """
-    import json
-
-    from dpm.pipeline.info import stack_info
-
-    info = stack_info(stack, **settings)
+    info = dpm.stack_info(stack, **settings)
     click.echo(with_flags(json.dumps(info.to_dict(), indent=2) if as_json else str(info)))

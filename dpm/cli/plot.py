@@ -2,7 +2,9 @@ from typing import Any
 
 import click
 
+import dpm
 from dpm.cli import options
+from dpm.cli.options import option
 
 
 def _lon_lat(context: click.Context, option: click.Parameter, text: str) -> tuple[float, float]:
@@ -17,19 +19,16 @@ def _lon_lat(context: click.Context, option: click.Parameter, text: str) -> tupl
 
 @click.command("plot")
 @click.argument("stack")
-@click.option("--model", required=True, metavar="FILE", help="The trained forecaster.")
-@click.option(
-    "--at", required=True, metavar="LON,LAT", callback=_lon_lat, help="The place, in degrees."
-)
+@option("--model", "FILE", "The trained forecaster.", required=True)
+@option("--at", "LON,LAT", "The place, in degrees.", required=True, callback=_lon_lat)
 @options.event
 @options.output("The chart: .png, .svg or .pdf.")
 @options.overwrite
 def command(at: tuple[float, float], output: str, overwrite: bool, **settings: Any) -> None:
     """Chart one pixel's history against its forecast."""
-    from dpm.pipeline.series import pixel_series
     from dpm.products import plots
 
     plots.check_chart_path(output, overwrite=overwrite)
-    series = pixel_series(lon=at[0], lat=at[1], **settings)
+    series = dpm.pixel_series(lon=at[0], lat=at[1], **settings)
     plots.save_chart(plots.pixel_chart(series), output, overwrite=overwrite)
     click.echo(plots.describe_event(series))

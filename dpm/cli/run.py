@@ -1,5 +1,3 @@
-"""``dpm run``."""
-
 import os
 from typing import Any
 
@@ -7,6 +5,7 @@ import click
 
 from dpm.cli import options
 from dpm.cli.build_stack import stack_options
+from dpm.cli.options import option
 from dpm.cli.train import training_options
 
 
@@ -15,21 +14,19 @@ from dpm.cli.train import training_options
 @options.event
 @options.output("The folder for the stack, model, map, KMZ and report.", "DIR")
 @options.method
-@click.option("--model", metavar="FILE", help="Use this model instead of training one.")
+@option("--model", "FILE", "Use this model instead of training one.")
 @stack_options
 @training_options
 @options.seed
 @options.device
 @options.scheduler
 @options.overwrite
-def command(inputs: tuple[str, ...], output: str, scheduler: str | None, **settings: Any) -> None:
+def command(output: str, **settings: Any) -> None:
     """From coherence files to a damage map and report.
 
     Does build-stack, train and generate-map in turn. INPUT is anything that build-stack takes.
     """
-    from dpm.core.graphs import connect
     from dpm.pipeline.run import MAP, REPORT, run
 
-    with connect(scheduler):
-        run(inputs, output, command=options.command_line(), **settings)
+    run(output=output, command=options.command_line(), **settings)
     click.echo("\n".join(os.path.join(output, name) for name in (MAP, REPORT)))

@@ -1,9 +1,8 @@
-"""``dpm simulate``."""
-
 from typing import Any
 
 import click
 
+import dpm
 from dpm.cli import options
 
 
@@ -33,6 +32,5 @@ def _size(context: click.Context, parameter: click.Parameter, text: str) -> tupl
 @options.overwrite
 def command(output: str, eight_bit: bool, overwrite: bool, **settings: Any) -> None:
     """Simulate coherence rasters with known damage."""
-    from dpm.simulate import Scene, write_scene
-
-    click.echo(write_scene(Scene(**settings), output, eight_bit=eight_bit, overwrite=overwrite))
+    scene = dpm.simulate.Scene(**settings)
+    click.echo(dpm.simulate.write_scene(scene, output, eight_bit=eight_bit, overwrite=overwrite))

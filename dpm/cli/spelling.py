@@ -31,13 +31,8 @@ def refuse_repeats(command: click.Command, parent: click.Context, arguments: lis
     context = click.Context(command, parent, command.name, resilient_parsing=True)
     _, rest, given = command.make_parser(context).parse_args(list(arguments))
     for option, count in Counter(given).items():
-        if (
-            count > 1
-            and isinstance(option, click.Option)
-            and not (option.multiple or option.is_flag)
-        ):
-            raise click.UsageError(
-                f"{option.opts[-1]} is given {count} times. Give it once.", context
-            )
+        single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if single and count > 1:
+            raise click.UsageError(f"{option.opts[-1]} is given {count} times. Give it once.")
     if isinstance(command, click.Group) and rest and rest[0] in command.commands:
         refuse_repeats(command.commands[rest[0]], context, rest[1:])

@@ -1,34 +1,30 @@
-"""``dpm train``."""
-
 from typing import Any
 
 import click
 
+import dpm
 from dpm.cli import options
+from dpm.cli.options import option
 
 training_options = options.together(
-    click.option(
+    option(
         "--preset",
-        type=click.Choice(["default", "paper"], case_sensitive=False),
+        ["default", "paper"],
+        "paper is the published network and recipe. The next options change either.",
         default="default",
-        help="paper is the published network and recipe. The next options change either.",
     ),
-    click.option("--hidden-size", type=int, help="GRU units."),
-    click.option("--layers", type=int, help="GRU layers."),
-    click.option("--decoder-size", type=int, help="Units in each decoder layer."),
-    click.option("--decoder-layers", type=int, help="Decoder layers."),
+    option("--hidden-size", int, "GRU units."),
+    option("--layers", int, "GRU layers."),
+    option("--decoder-size", int, "Units in each decoder layer."),
+    option("--decoder-layers", int, "Decoder layers."),
     options.transform("The scale on which coherence is forecast."),
-    click.option("--epochs", type=int, help="Passes over the sampled pixels."),
-    click.option("--batch-size", type=int, help="Pixels in each step."),
-    click.option("--learning-rate", type=float, help="Adam's highest rate."),
-    click.option(
-        "--schedule",
-        type=click.Choice(["constant", "one-cycle", "step"]),
-        help="How the rate changes.",
-    ),
-    click.option("--clip-norm", type=float, help="The largest gradient norm."),
-    click.option("--pixels", type=int, help="Pixels to sample from the stack."),
-    click.option("--held-out", type=float, help="Share of them kept for validation."),
+    option("--epochs", int, "Passes over the sampled pixels."),
+    option("--batch-size", int, "Pixels in each step."),
+    option("--learning-rate", float, "Adam's highest rate."),
+    option("--schedule", ["constant", "one-cycle", "step"], "How the rate changes."),
+    option("--clip-norm", float, "The largest gradient norm."),
+    option("--pixels", int, "Pixels to sample from the stack."),
+    option("--held-out", float, "Share of them kept for validation."),
 )
 
 
@@ -41,14 +37,10 @@ training_options = options.together(
 @options.device
 @options.scheduler
 @options.overwrite
-def command(stack: str, output: str, scheduler: str | None, **settings: Any) -> None:
+def command(output: str, **settings: Any) -> None:
     """Fit the forecaster to the pairs before an event.
 
     Without --event or --pair every pair is used, to be ready for an event still to come.
     """
-    from dpm.core.graphs import connect
-    from dpm.pipeline.training import train
-
-    with connect(scheduler):
-        train(stack, output, **settings)
+    dpm.train(output=output, **settings)
     click.echo(output)

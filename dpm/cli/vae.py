@@ -1,10 +1,11 @@
-"""``dpm vae``."""
-
+import json
 from typing import Any
 
 import click
 
+import dpm
 from dpm.cli import options
+from dpm.cli.options import option
 
 _model = click.argument("model")
 _images = click.argument("images")
@@ -15,27 +16,21 @@ _grid = options.together(
     options.overwrite,
 )
 _settings = options.together(
-    click.option("--config", metavar="FILE", help="TOML settings, which options override."),
-    click.option("--channels", metavar="LIST", help="Of each convolution, as 16,32,64."),
-    click.option("--kernels", metavar="LIST", help="As 7,5,3. Rows by columns is 3x2."),
-    click.option("--strides", metavar="LIST", help="As 2,1,3x2. One value serves every layer."),
-    click.option("--paddings", metavar="LIST", help="As 1x3,2x0,0."),
-    click.option(
-        "--hidden", type=int, help="Width of a dense layer before the latent; 0 for none."
-    ),
+    option("--config", "FILE", "TOML settings, which options override."),
+    option("--channels", "LIST", "Of each convolution, as 16,32,64."),
+    option("--kernels", "LIST", "As 7,5,3. Rows by columns is 3x2."),
+    option("--strides", "LIST", "As 2,1,3x2. One value serves every layer."),
+    option("--paddings", "LIST", "As 1x3,2x0,0."),
+    option("--hidden", int, "Width of a dense layer before the latent; 0 for none."),
     click.option("--batch-norm/--no-batch-norm", default=None, help="After each convolution."),
-    click.option("--latent", type=int, help="Latent dimensions."),
-    click.option(
-        "--likelihood",
-        type=click.Choice(["bernoulli", "gaussian"]),
-        help="Of a pixel, given the latent.",
-    ),
-    click.option("--beta", type=float, help="Weight of the KL term."),
-    click.option("--epochs", type=int, help="Passes over the images."),
-    click.option("--batch-size", type=int, help="Images in each step."),
-    click.option("--learning-rate", type=float, help="Adam's highest rate."),
+    option("--latent", int, "Latent dimensions."),
+    option("--likelihood", ["bernoulli", "gaussian"], "Of a pixel, given the latent."),
+    option("--beta", float, "Weight of the KL term."),
+    option("--epochs", int, "Passes over the images."),
+    option("--batch-size", int, "Images in each step."),
+    option("--learning-rate", float, "Adam's highest rate."),
     click.option("--schedule", help="one-cycle, step or constant."),
-    click.option("--validation", type=float, help="Share of the images held out."),
+    option("--validation", float, "Share of the images held out."),
 )
 
 
@@ -52,40 +47,28 @@ def command() -> None:
 @_images
 @options.output("Model file to write.")
 @options.together(_settings, options.event, options.device, options.seed, options.overwrite)
-def train(
-    images: str,
-    output: str,
-    config: str | None,
-    event: str | None,
-    pair: str | None,
-    device: str,
-    seed: int,
-    overwrite: bool,
-    **given: Any,
-) -> None:
+def train(images: str, output: str, config: str | None, overwrite: bool, **given: Any) -> None:
     """Train on IMAGES. Settings left out are chosen to suit the data.
 
     A model trained on a stack's pre-event pairs serves generate-map --method vae.
     """
-    from dpm import vae
     from dpm.core.atomic import refuse_existing
 
     refuse_existing([output], overwrite=overwrite)
-    settings = vae.Settings(**given).over(
-        vae.Settings.from_toml(config) if config else vae.Settings()
-    )
-    model = vae.train(images, settings, event=event, pair=pair, device=device, seed=seed)
-    vae.save_model(model, output, overwrite=overwrite)
+    choices = {name: given.pop(name) for name in ("event", "pair", "device", "seed")}
+    filed = dpm.vae.Settings.from_toml(config) if config else dpm.vae.Settings()
+    model = dpm.vae.train(images, dpm.vae.Settings(**given).over(filed), **choices)
+    dpm.vae.save_model(model, output, overwrite=overwrite)
     click.echo(output)
 
 
 @command.command()
 @options.together(_model, _images)
-@click.option(
+@option(
     "--importance-samples",
-    type=click.IntRange(0, 100_000),
+    click.IntRange(0, 100_000),
+    "Also estimate the log-likelihood, from this many draws an image.",
     default=0,
-    help="Also estimate the log-likelihood, from this many draws an image.",
 )
 @options.together(options.as_json, options.event, options.device, options.seed)
 def evaluate(model: str, images: str, as_json: bool, device: str, **choices: Any) -> None:
@@ -93,11 +76,7 @@ def evaluate(model: str, images: str, as_json: bool, device: str, **choices: Any
 
     Reports the negative ELBO and its terms, in nats an image, and the MSE.
     """
-    import json
-
-    from dpm import vae
-
-    metrics = vae.evaluate(vae.load_model(model, device=device), images, **choices)
+    metrics = dpm.vae.evaluate(dpm.vae.load_model(model, device=device), images, **choices)
     values = {name: value for name, value in vars(metrics).items() if value is not None}
     table = "\n".join(f"{name:<16}{value:.6g}" for name, value in values.items())
     click.echo(json.dumps(values) if as_json else table)
@@ -105,34 +84,26 @@ def evaluate(model: str, images: str, as_json: bool, device: str, **choices: Any
 
 @command.command()
 @options.together(_model, _grid, options.seed)
-def sample(model: str, output: str, n: int, device: str, overwrite: bool, seed: int) -> None:
+def sample(**choices: Any) -> None:
     """Draw an n×n grid of new images."""
-    from dpm import vae
-
-    grid = vae.sample(vae.load_model(model, device=device), n, seed=seed)
-    vae.write_grid(grid, output, overwrite=overwrite)
-    click.echo(output)
+    _draw(dpm.vae.sample, **choices)
 
 
 @command.command()
 @options.together(_model, _images, _grid, options.event, options.seed)
-def reconstruct(
-    model: str, images: str, output: str, device: str, overwrite: bool, **choices: Any
-) -> None:
+def reconstruct(images: str, **choices: Any) -> None:
     """Draw n×n of IMAGES, each with its reconstruction on its right."""
-    from dpm import vae
-
-    grid = vae.reconstruct(vae.load_model(model, device=device), images, **choices)
-    vae.write_grid(grid, output, overwrite=overwrite)
-    click.echo(output)
+    _draw(dpm.vae.reconstruct, source=images, **choices)
 
 
 @command.command()
 @options.together(_model, _grid)
-def traverse(model: str, output: str, n: int, device: str, overwrite: bool) -> None:
+def traverse(**choices: Any) -> None:
     """Draw what each latent dimension does, a row for each."""
-    from dpm import vae
+    _draw(dpm.vae.traverse, **choices)
 
-    grid = vae.traverse(vae.load_model(model, device=device), n)
-    vae.write_grid(grid, output, overwrite=overwrite)
+
+def _draw(make: Any, model: str, output: str, device: str, overwrite: bool, **choices: Any) -> None:
+    grid = make(dpm.vae.load_model(model, device=device), **choices)
+    dpm.vae.write_grid(grid, output, overwrite=overwrite)
     click.echo(output)

@@ -1,20 +1,20 @@
 """The classes as a Google Earth overlay, tiled so that a full frame stays quick to open."""
 
-import html
 import io
 import math
+from collections.abc import Iterator
 from functools import partial
-from xml.etree.ElementTree import Element, SubElement, tostring
+from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import dask.array as da
 import numpy as np
 import xarray as xr
-from affine import Affine
 from odc.geo.geobox import GeoBox
 from odc.geo.roi import scaled_down_roi
 from PIL import Image, ImageDraw, ImageFont
 from rasterio.features import shapes, sieve
+from rasterio.transform import from_bounds
 
 from dpm.core.atomic import PathLike, atomic_output
 from dpm.core.graphs import compute, load
@@ -24,45 +24,53 @@ from dpm.geo.grid import LONLAT, bounds_in, pixel_metres, to_lonlat, window_unde
 from dpm.geo.longitudes import turns_from_usual, unwrapped
 from dpm.geo.warp import read_onto
 from dpm.products.geotiff import WINDOW, MapLike, georeferenced_grid, open_map
+from dpm.products.markup import render
 from dpm.products.overviews import pyramid
 from dpm.products.palette import CLASS_COLOURS, FLAGGED, colour_table, legend_label
 from dpm.products.wording import CAVEAT, printable
 
 OVERLAY = 2048  # every graphics card takes a texture of this size
 _SHOWN_FROM = OVERLAY * 3 // 8  # screen pixels across a tile when it takes over from its parent
+_FACTS = {"event": "Event", "event_pair": "Radar pair", "model": "Model"}
 
 
 def write_kmz(damage_map: MapLike, path: PathLike, *, overwrite: bool = False) -> None:
     """Write yellow-to-red classes, grey for "cannot tell", a legend and the mapped outline."""
     dataset = open_map(damage_map)
-    grid = georeferenced_grid(dataset, "Google Earth")
+    grid, tags = georeferenced_grid(dataset, "Google Earth"), dataset.attrs
     finest = _lonlat_grid(grid)
     top_level = max(0, math.ceil(math.log2(max(finest.shape) / OVERLAY)))
-    root, document = _document(dataset.attrs)
     with atomic_output(path, overwrite=overwrite) as staged, ZipFile(staged, "w") as archive:
-        levels, tiles, tasks = _class_levels(dataset, grid, top_level), [], []
-        for level, classes in enumerate(levels):
-            source, target = grid.zoom_out(1 << level), finest.zoom_out(1 << level)
-            for window in windows(target.shape, OVERLAY):
-                if under := window_under(source, target[window], margin=1):
-                    name = "tiles/{}_{}_{}.png".format(level, *(w.start // OVERLAY for w in window))
-                    tiles.append((name, target[window], level))
-                    tasks.append(
-                        on_window(partial(_draw, source[under], target[window]), under, classes)
-                    )
-        images = {"legend.png": _legend()}
-        folder = _add(document, "Folder", name="Damage classes", styleUrl="#folded")
-        for (name, tile, level), image in zip(tiles, compute(tasks, "Drawing"), strict=True):
-            if image:
-                images[name] = image
-                _add_overlay(folder, name, tile, level, top_level)
-        _add_outline(document, load("Drawing", levels[-1])[0], grid.zoom_out(1 << top_level))
-        _add_legend(document)
+        levels = _class_levels(dataset, grid, top_level)
+        tiles = [tile for n, each in enumerate(levels) for tile in _tiles(each, grid, finest, n)]
+        drawn = compute([tile["task"] for tile in tiles], "Drawing")
+        images = {tile["name"]: png for tile, png in zip(tiles, drawn, strict=True) if png}
+        facts = [f"{label}: {tags[key]}" for key, label in _FACTS.items() if tags.get(key)]
+        document = render(
+            "doc.kml",
+            paragraphs=map(printable, [*facts, str(tags.get("scene_statement", "")), CAVEAT]),
+            tiles=[tile for tile in tiles if tile["name"] in images],
+            outline=_outline(load("Drawing", levels[-1])[0], grid.zoom_out(1 << top_level)),
+            top_level=top_level,
+            shown_from=_SHOWN_FROM,
+        )
         # Google Earth reads the first KML file of the archive.
-        for name, data in (
-            {"doc.kml": tostring(root, "utf-8", xml_declaration=True)} | images
-        ).items():
+        for name, data in {"doc.kml": document, "legend.png": _legend(), **images}.items():
             archive.writestr(ZipInfo(name), data, ZIP_DEFLATED)
+
+
+def _tiles(classes: da.Array, grid: GeoBox, finest: GeoBox, level: int) -> Iterator[dict[str, Any]]:
+    source, target = grid.zoom_out(1 << level), finest.zoom_out(1 << level)
+    for rows, columns in windows(target.shape, OVERLAY):
+        if under := window_under(source, tile := target[rows, columns], margin=1):
+            yield {
+                "name": f"tiles/{level}_{rows.start // OVERLAY}_{columns.start // OVERLAY}.png",
+                "level": level,
+                "box": _box(tile),
+                # Edge tiles claim a whole tile's region, so that all change level at one zoom.
+                "region": _box(tile.crop((OVERLAY, OVERLAY))),
+                "task": on_window(partial(_draw, source[under], tile), under, classes),
+            }
 
 
 def _lonlat_grid(grid: GeoBox) -> GeoBox:
@@ -77,9 +85,7 @@ def _lonlat_grid(grid: GeoBox) -> GeoBox:
         # From √2 samples a pixel, one falls inside it however the grids are turned.
         zoom = np.clip((OVERLAY - 1) * degrees / max(width * shrink, height), 1.5, 8)
         rows, columns = (math.ceil(span * zoom / degrees) for span in (height, width * shrink))
-    return GeoBox(
-        (rows, columns), Affine(width / columns, 0, west, 0, -height / rows, north), LONLAT
-    )
+    return GeoBox((rows, columns), from_bounds(west, south, east, north, columns, rows), LONLAT)
 
 
 def _class_levels(dataset: xr.Dataset, grid: GeoBox, top_level: int) -> list[da.Array]:
@@ -90,9 +96,8 @@ def _class_levels(dataset: xr.Dataset, grid: GeoBox, top_level: int) -> list[da.
     def shrink(window: Window, *layers: np.ndarray) -> tuple[Window, list[np.ndarray]]:
         return window, [view.classes() for view in pyramid(*layers, halvings=top_level)]
 
-    for window, parts in compute(
-        on_tiles(shrink, WINDOW, score, classes) if levels else [], "Halving"
-    ):
+    tasks = on_tiles(shrink, WINDOW, score, classes) if levels else []
+    for window, parts in compute(tasks, "Halving"):
         for n, part in enumerate(parts):
             levels[n][scaled_down_roi(window, 2 << n)] = part
     return [classes, *(da.from_array(level, WINDOW, name=False) for level in levels)]
@@ -109,68 +114,23 @@ def _draw(source: GeoBox, tile: GeoBox, classes: np.ndarray) -> bytes | None:
     return file.getvalue()
 
 
-def _document(attrs: dict[str, str]) -> tuple[Element, Element]:
-    facts = [
-        f"{label}: {attrs[key]}"
-        for key, label in (("event", "Event"), ("event_pair", "Radar pair"), ("model", "Model"))
-        if attrs.get(key)
-    ]
-    paragraphs = [*facts, attrs.get("scene_statement", ""), CAVEAT]
-    root = Element("kml", xmlns="http://www.opengis.net/kml/2.2")
-    # Google Earth reads a description as HTML once the XML is undone, so escape for both.
-    description = "".join(f"<p>{html.escape(printable(str(p)))}</p>" for p in paragraphs if p)
-    document = _add(root, "Document", name="Damage proxy map", open=1)
-    SubElement(document, "Snippet", maxLines="0")
-    SubElement(document, "description").text = description
-    _add(_add(document, "Style", {"id": "folded"}), "ListStyle", listItemType="checkHideChildren")
-    return root, document
-
-
-def _add_overlay(folder: Element, name: str, tile: GeoBox, level: int, top_level: int) -> None:
-    overlay = _add(folder, "GroundOverlay", name=name)
-    if top_level:
-        # Edge tiles claim a whole tile's region, so that all change level at the same zoom.
-        region = _add(overlay, "Region")
-        _add(region, "LatLonAltBox", **_box(tile.crop((OVERLAY, OVERLAY))))
-        _add(
-            region,
-            "Lod",
-            minLodPixels=_SHOWN_FROM if level < top_level else 0,
-            maxLodPixels=round(2.4 * _SHOWN_FROM) if level else -1,  # overlap, never a gap
-        )
-    SubElement(overlay, "drawOrder").text = str(top_level - level)
-    _add(overlay, "Icon", href=name)
-    _add(overlay, "LatLonBox", **_box(tile))
-
-
 def _box(tile: GeoBox) -> dict[str, float]:
     west, south, east, north = tile.boundingbox
     turn = turns_from_usual(west)
     return {"north": north, "south": max(south, -90), "east": east + turn, "west": west + turn}
 
 
-def _add_outline(document: Element, classes: np.ndarray, grid: GeoBox) -> None:
+def _outline(classes: np.ndarray, grid: GeoBox) -> Iterator[str]:
     """Clear ground means "no change" only inside this line."""
     step = math.ceil(max(classes.shape) / 512)
     mapped = (classes[::step, ::step] != DamageClass.NO_DATA).astype(np.uint8)
     if mapped.size > 4096:
         mapped = sieve(mapped, 16)
-    placemark = _add(document, "Placemark", name="Edge of the mapped area")
-    _add(_add(placemark, "Style"), "LineStyle", color="ffffffff", width=1.5)
-    lines = _add(placemark, "MultiGeometry")
     for polygon, _ in shapes(mapped, mapped.astype(bool)):
         for ring in polygon["coordinates"]:
             corners = np.minimum(np.array(ring) * step, classes.shape[::-1])
             lon, lat = to_lonlat(grid, *corners.T)
-            points = (f"{x:.6f},{y:.6f}" for x, y in zip(unwrapped(lon), lat, strict=True))
-            _add(lines, "LineString", tessellate=1, coordinates=" ".join(points))
-
-
-def _add_legend(document: Element) -> None:
-    overlay = _add(document, "ScreenOverlay", name="Legend")
-    _add(overlay, "Icon", href="legend.png")
-    for tag, margin in (("overlayXY", "0"), ("screenXY", "0.02")):
-        SubElement(overlay, tag, x=margin, y=margin, xunits="fraction", yunits="fraction")
+            yield " ".join(f"{x:.6f},{y:.6f}" for x, y in zip(unwrapped(lon), lat, strict=True))
 
 
 def _legend() -> bytes:
@@ -185,10 +145,3 @@ def _legend() -> bytes:
     draw.text((10, 134), "Not verified on the ground", "dimgray", font)
     image.save(file := io.BytesIO(), "PNG")
     return file.getvalue()
-
-
-def _add(parent: Element, tag: str, attrs: dict | None = None, /, **children: object) -> Element:
-    element = SubElement(parent, tag, attrs or {})
-    for name, value in children.items():
-        SubElement(element, name).text = str(value)
-    return element

@@ -15,7 +15,6 @@ CLASS_COLOURS: dict[DamageClass, Colour] = {
     DamageClass.NO_DATA: (0, 0, 0, 0),
 }
 FLAGGED = (DamageClass.POSSIBLE, DamageClass.LIKELY, DamageClass.VERY_LIKELY)
-DARKEST_SCORE, DARKEST_COLOUR = 8.0, (140, 0, 0, 255)
 
 
 def legend_label(kind: DamageClass) -> str:

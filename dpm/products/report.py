@@ -6,9 +6,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from odc.geo.geobox import GeoBox
 from odc.geo.roi import roi_pad
 
@@ -20,10 +18,10 @@ from dpm.geo.grid import grid_of, pixel_metres, to_lonlat
 from dpm.geo.longitudes import unwrapped
 from dpm.products import figures, plots, tags
 from dpm.products.geotiff import MapLike, open_map
+from dpm.products.markup import render
 from dpm.products.palette import CLASS_COLOURS, FLAGGED, hex_colour
 from dpm.products.summary import Cluster, MapSummary, backdrop_of, summarise_map
 from dpm.products.wording import degrees, for_sending, printable
-from dpm.sources.dates import Moment
 
 CLOSE_UPS = 3
 _CLOSE_UP_PIXELS = (48, 540)
@@ -45,17 +43,8 @@ class ClassRow:
 def write_report(damage_map: MapLike, path: PathLike, *, overwrite: bool = False) -> None:
     """Write the HTML report of a map. Sections whose tags are absent say so or are left out."""
     dataset = open_map(damage_map)
-    environment = Environment(
-        loader=PackageLoader("dpm.products"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"amount": _amount, "percent": _percent, "day": _day}
-    environment.filters["data_url"] = plots.as_data_url
     with atomic_output(path, overwrite=overwrite) as staged:
-        page = environment.get_template("report.html").render(_contents(dataset))
+        page = render("report.html", data_url=plots.as_data_url, **_contents(dataset))
         staged.write_text(page, encoding="utf-8")
 
 
@@ -64,11 +53,8 @@ def _contents(dataset: xr.Dataset) -> dict[str, Any]:
     grid, found = grid_of(dataset), summarise_map(dataset)
     scored = sum(area for kind, area in found.areas.items() if kind != DamageClass.NO_DATA)
     shown, zoom = _around_data(found.classes), 1 << found.level
-    overview, pairs, event = (
-        grid.zoom_out(zoom)[shown],
-        tags.pairs_used(attrs),
-        tags.event_time(attrs),
-    )
+    overview, images = grid.zoom_out(zoom)[shown], (found.classes[shown], found.backdrop[shown])
+    pairs, event = tags.pairs_used(attrs), tags.event_time(attrs)
     peaks = [overview.wld2pix(*grid.pix2wld(c.column + 0.5, c.row + 0.5)) for c in found.clusters]
     measured = [pair for pair in pairs if pair.median_coherence is not None]
     return {
@@ -83,9 +69,7 @@ def _contents(dataset: xr.Dataset) -> dict[str, Any]:
         "scored": scored,
         "areas": {kind.name.lower(): area for kind, area in found.areas.items()},
         "rows": _class_rows(found, scored, tags.false_alarm_rates(attrs)),
-        "map": figures.overview_figure(
-            overview, found.classes[shown], found.backdrop[shown], peaks
-        ),
+        "map": figures.overview_figure(overview, *images, peaks),
         "noise_ceiling": _noise_ceiling(grid, scored),
         "zoom": zoom,
         "clusters": [_located(grid, cluster) for cluster in found.clusters],
@@ -101,8 +85,7 @@ def _around_data(classes: np.ndarray) -> Window:
     if not rows.size:
         return slice(0, classes.shape[0]), slice(0, classes.shape[1])
     box = slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
-    down, across = roi_pad(box, 2 + max(np.ptp(rows), np.ptp(columns)) // 20, classes.shape)
-    return down, across
+    return roi_pad(box, 2 + max(np.ptp(rows), np.ptp(columns)) // 20, classes.shape)
 
 
 def _noise_ceiling(grid: GeoBox, scored: float) -> float:
@@ -156,34 +139,12 @@ def _close_ups(dataset: xr.Dataset, grid: GeoBox, clusters: list[Cluster]) -> li
         side = int(np.clip(wanted, *_CLOSE_UP_PIXELS))
         centre = [(span.start + span.stop) // 2 for span in cluster.window]
         centre = [cluster.row, cluster.column] if wanted > 1.3 * side else centre
-        corner = np.maximum(
-            np.minimum(np.subtract(centre, side // 2), np.subtract(grid.shape, side)), 0
-        )
+        corner = np.subtract(centre, side // 2).clip(max=np.subtract(grid.shape, side)).clip(0)
         squares.append(tuple(map(slice, corner, np.minimum(corner + side, grid.shape))))
     layers = dataset["classes"].data, backdrop_of(dataset)
     values = iter(load("Drawing", *(layer[square] for square in squares for layer in layers)))
-    return [
-        figures.close_up_figure(
-            grid[rows, columns],
-            next(values),
-            next(values),
-            (c.column - columns.start + 0.5, c.row - rows.start + 0.5),
-        )
-        for c, (rows, columns) in zip(clusters, squares, strict=True)
-    ]
-
-
-def _amount(value: float) -> str:
-    """Two significant figures, or all the whole digits."""
-    if value <= 0:
-        return "0"
-    text = f"{value:,.{max(0, 1 - math.floor(math.log10(value)))}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
-
-
-def _percent(share: float) -> str:
-    return "under 0.001%" if 0 < share < 1e-5 else f"{_amount(100 * share)}%"
-
-
-def _day(moment: Moment) -> str:
-    return f"{moment.day.day} {pd.Timestamp(moment.day).month_name()} {moment.day.year}"
+    drawn = []
+    for cluster, (rows, columns) in zip(clusters, squares, strict=True):
+        peak = cluster.column - columns.start + 0.5, cluster.row - rows.start + 0.5
+        drawn.append(figures.close_up_figure(grid[rows, columns], next(values), next(values), peak))
+    return drawn

@@ -1,9 +1,13 @@
 """Words that several products share."""
 
+import math
 import re
+
+import pandas as pd
 
 from dpm.core.errors import for_users
 from dpm.geo.longitudes import unwrapped
+from dpm.sources.dates import Moment
 
 CAVEAT = (
     "The map shows where the ground surface changed more than its history explains. "
@@ -28,3 +32,19 @@ def for_sending(command: str) -> str:
 def degrees(value: float, sides: str, decimals: int) -> str:
     value = round(float(unwrapped(value)), 9)
     return f"{abs(value):.{max(decimals, 0)}f}°" + (f" {sides[value < 0]}" if value else "")
+
+
+def amount(value: float) -> str:
+    """Two significant figures, or all the whole digits."""
+    if value <= 0:
+        return "0"
+    text = f"{value:,.{max(0, 1 - math.floor(math.log10(value)))}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(share: float) -> str:
+    return "under 0.001%" if 0 < share < 1e-5 else f"{amount(100 * share)}%"
+
+
+def spelt_day(moment: Moment) -> str:
+    return f"{moment.day.day} {pd.Timestamp(moment.day).month_name()} {moment.day.year}"

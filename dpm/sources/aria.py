@@ -9,14 +9,7 @@ import numpy as np
 from dpm.geo.arrays import hdf5_layer, open_hdf5
 from dpm.geo.grid import LONLAT, transform_from_centres
 from dpm.sources.dates import two_dates
-from dpm.sources.records import (
-    FILTERED,
-    UNFILTERED,
-    Acquisition,
-    Found,
-    Pair,
-    Search,
-)
+from dpm.sources.records import FILTERED, UNFILTERED, Acquisition, Found, Pair, Search
 
 _PRODUCT = re.compile(
     r"S1-GUNW(?:[-_]CUSTOM)?-(?P<direction>[AD])-[RL]-(?P<track>\d{3})-tops-"

@@ -8,14 +8,7 @@ import xarray as xr
 from affine import Affine
 
 from dpm.core.errors import InputError
-from dpm.geo.arrays import (
-    MAX_CUBE_PAIRS,
-    MAX_DEPTH,
-    ArrayLayer,
-    XarrayCube,
-    layer_of,
-    open_xarray,
-)
+from dpm.geo.arrays import MAX_CUBE_PAIRS, MAX_DEPTH, ArrayLayer, XarrayCube, layer_of, open_xarray
 from dpm.geo.layers import Header
 from dpm.sources.dates import Moment, moments_of, two_dates
 from dpm.sources.rasters import acquisition_in, dates_of, names_coherence, names_other_layer

@@ -11,14 +11,7 @@ from dpm.geo.arrays import ArrayLayer, hdf5_layer, open_hdf5, text_of
 from dpm.geo.grid import transform_from_centres
 from dpm.sources.aria import mean_baseline
 from dpm.sources.dates import moments_in, two_dates
-from dpm.sources.records import (
-    UNFILTERED,
-    Acquisition,
-    Found,
-    Pair,
-    ProducerMask,
-    Search,
-)
+from dpm.sources.records import UNFILTERED, Acquisition, Found, Pair, ProducerMask, Search
 
 _PRODUCT = re.compile(
     r"NISAR_[LS]2_\w\w_GUNW_\d+_(?P<track>\d+)_(?P<direction>[AD])_.*", re.IGNORECASE
