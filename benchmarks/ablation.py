@@ -14,22 +14,23 @@ import numpy as np
 from cases import RANKED, fresh_cases, reference_cases
 from real_data import eruption_shares, galapagos, mexico_city
 
-from dpm.detect import evidence, ground, weather
+from dpm.detect import evidence, regional, sensitivity
 from dpm.detect.hindcast import Calendar
 from dpm.detect.methods import Evidence
+from dpm.detect.regional import RegionalDecorrelation as Regional
 
 PARTS: dict[str, tuple[Any, str, Any]] = {
     "nothing": (evidence, "HALO", evidence.HALO),
-    "regional weather": (weather.Weather, "of", lambda sums: weather.Weather(0 * sums[0])),
-    "each pixel's sensitivity": (ground, "HALF_TRUSTED_DATES", 1e9),
-    "the limit on weather": (weather, "LOCAL_EXCESS", 1e9),
-    "doubt about weather": (evidence, "WEATHER_DOUBT", 0),
-    "steadiness": (evidence, "UNSTEADY_ODDS", 1),
+    "regional decorrelation": (Regional, "of", lambda sums: Regional(0 * sums[0])),
+    "each pixel's sensitivity": (sensitivity, "HALF_TRUSTED_DATES", 1e9),
+    "the limit on it": (regional, "LOCAL_EXCESS", 1e9),
+    "its uncertainty": (evidence, "REGIONAL_UNCERTAINTY", 0),
+    "the built-up prior": (evidence, "NATURAL_GROUND_ODDS", 1),
     "texture": (evidence, "TEXTURE", 0),
     "neighbours": (evidence, "NEIGHBOURS", 0),
     "district": (evidence, "DISTRICT", 0),
     "severe patches": (evidence, "PATCH_ONSET", 1e3),
-    "the imagined pair": (Evidence, "imagined", lambda *_: []),
+    "the simulated null": (Evidence, "simulated_null", lambda *_: []),
     "extra pairs": (Calendar, "no_longer", lambda *_: []),
 }
 

@@ -1,4 +1,4 @@
-"""False alarms in a storm unlike anything in the history, with and without the imagined pair.
+"""False alarms in a storm unlike anything in the history, with and without the simulated null.
 
 python benchmarks/storms.py
 """
@@ -10,10 +10,10 @@ from cases import first_storms
 from dpm.detect.methods import Evidence
 
 if __name__ == "__main__":
-    print("| Scene | Above 2.33 | Above 3.09 | Above 2.33 without the imagined pair |")
+    print("| Scene | Above 2.33 | Above 3.09 | Above 2.33 without the simulated null |")
     for case in first_storms():
         result = case.map()
-        with patch.object(Evidence, "imagined", lambda *_: []):
+        with patch.object(Evidence, "simulated_null", lambda *_: []):
             unguarded = case.flagged(case.map(), 2.33)
         shares = (case.flagged(result, 2.33), case.flagged(result, 3.09), unguarded)
         print(f"| {case.stack.sizes['pair']} pairs | {' | '.join(f'{s:.2%}' for s in shares)} |")

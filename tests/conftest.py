@@ -1,7 +1,13 @@
+import os
+
+# Parallel workers already fill the cores, and torch's threads would spin waiting for each other.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import settings
 
-from dpm.pipeline.training import train
+import dpm
 from dpm.simulate import Scene, simulate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -16,4 +22,4 @@ def town():
 
 @pytest.fixture(scope="session")
 def town_model(town):
-    return train(town, event=town.attrs["event"], pixels=20_000, device="cpu")
+    return dpm.train(town, event=town.attrs["event"], pixels=20_000, device="cpu")

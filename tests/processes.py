@@ -3,16 +3,20 @@
 import itertools
 import multiprocessing
 import os
+import re
 import signal
 import sys
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["pytest", "dpm.pipeline.run", "matplotlib.figure", __name__])
+_CONTEXT.set_forkserver_preload(["pytest", "dpm.pipeline.run", "scipy.ndimage", __name__])
 
 
-def killed_at_rename(count, action):
-    """Run ``action`` until it is about to make its rename number ``count``. False if it ends."""
-    process = _CONTEXT.Process(target=_die_at_rename, args=(count, action))
+def killed_at_rename(count, action, among=""):
+    """Run ``action`` until it is about to make its rename number ``count``. False if it ends.
+
+    Only renames count whose old or new path matches ``among``.
+    """
+    process = _CONTEXT.Process(target=_die_at_rename, args=(count, action, among))
     process.start()
     process.join()
     assert process.exitcode in (0, -signal.SIGKILL)
@@ -30,11 +34,12 @@ def race(*actions):
     assert [process.exitcode for process in processes] == [0] * len(actions)
 
 
-def _die_at_rename(count, action):
+def _die_at_rename(count, action, among):
     renames = itertools.count()
 
-    def watch(event, _):
-        if event == "os.rename" and next(renames) == count:
+    def watch(event, paths):
+        counts = event == "os.rename" and any(re.search(among, str(path)) for path in paths[:2])
+        if counts and next(renames) == count:
             os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(watch)

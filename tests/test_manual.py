@@ -1,7 +1,10 @@
 """The manual's examples and the recipes run as written."""
 
+import copy
+import logging
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -9,12 +12,37 @@ import sys
 from pathlib import Path
 
 import pytest
+from dask.base import tokenize
 
 import dpm
+from dpm.forecast import training
+from dpm.vae import steps
 from tests.commands import succeeds
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+UNSET = repr(dpm.vae.Settings())
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_trainings():
+    """Training is repeatable, so examples that train on the same data share one result."""
+    trained = {}
+
+    def once(fit):
+        def shared(*arguments, **options):
+            given = [each for each in arguments if not (each is None or repr(each) == UNSET)]
+            key = tokenize(fit.__name__, given, options)
+            if key not in trained:
+                trained[key] = fit(*arguments, **options)
+            return copy.deepcopy(trained[key])
+
+        return shared
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "fit_forecaster", once(training.fit_forecaster))
+        patch.setattr(steps, "train_on_patches", once(steps.train_on_patches))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -65,18 +93,18 @@ def test_links_lead_somewhere(page):
         ("monitoring.sh", 0.7),
         ("cluster.py", 0.7),
         ("vae.py", 0.4),
-        ("paper.py --epochs 1 --pixels 1000 --aoi 31.87,38.79,31.92,38.82", 0),
+        ("paper.py --epochs 6 --pixels 1280 --aoi 31.87,38.79,31.92,38.82", 0.3),
     ],
 )
-def test_recipes_map_the_sample(recipe, least_pr_auc, tmp_path):
+def test_recipes_map_the_sample(recipe, least_pr_auc, tmp_path, monkeypatch, caplog):
     script, *arguments = recipe.split()
-    runner = "bash" if script.endswith(".sh") else sys.executable
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(
-        [runner, ROOT / "workflows" / script, *arguments],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": path},
-        check=True,
-    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    caplog.set_level(logging.WARNING, "dpm")  # and so restored after a recipe that changes it
+    if script.endswith(".sh"):
+        subprocess.run(["bash", ROOT / "workflows" / script], check=True)
+    else:
+        runpy.run_path(ROOT / "workflows" / script)["main"](arguments, standalone_mode=False)
     (result,) = tmp_path.glob("out/*/dpm.tif")
-    assert dpm.evaluate_map(result, ROOT / "sample_data" / "truth.tif").pr_auc > least_pr_auc
+    found = dpm.evaluate_map(result, ROOT / "sample_data" / "truth.tif")
+    assert found.pr_auc > least_pr_auc

@@ -3,7 +3,7 @@
     python workflows/paper.py [RASTERS] [--event TIME] [--aoi W,S,E,N] [--epochs N] [-o DIR]
 
 With no arguments it runs on the simulated sample data. The published 20 epochs take several
-minutes on a CPU; try --epochs 1 --pixels 2000 first.
+minutes on a CPU; try --epochs 3 --pixels 4000 first.
 """
 
 from pathlib import Path

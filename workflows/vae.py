@@ -9,9 +9,7 @@ from pathlib import Path
 
 import click
 
-from dpm import vae
-from dpm.pipeline.build import build_stack
-from dpm.pipeline.mapping import generate_map
+from dpm import build_stack, generate_map, vae
 
 SAMPLE = Path(__file__).parents[1] / "sample_data" / "coherence"
 

@@ -20,10 +20,7 @@ from dpm.cli.options import option
     "DIR",
     "A folder or URL for working files that every worker can reach.  [default: beside the map]",
 )
-@options.seed
-@options.device
-@options.scheduler
-@options.overwrite
+@options.computing
 def command(output: str, **settings: Any) -> None:
     """Score the pair that spans an event, and write the map."""
     dpm.generate_map(output=output, command=options.command_line(), **settings)

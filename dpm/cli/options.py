@@ -57,6 +57,7 @@ overwrite = click.option("--overwrite", is_flag=True, help="Replace existing out
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 seed = option("--seed", click.IntRange(0, 2**32 - 1), "Same seed, same result.", default=0)
 device = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+computing = together(seed, device, scheduler, overwrite)
 event = together(
     option("--event", "TIME", "ISO date or time of the event, UTC unless it has an offset."),
     option("--pair", "START_END", "Name the event pair outright, as 20240211_20240306."),

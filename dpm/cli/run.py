@@ -17,10 +17,7 @@ from dpm.cli.train import training_options
 @option("--model", "FILE", "Use this model instead of training one.")
 @stack_options
 @training_options
-@options.seed
-@options.device
-@options.scheduler
-@options.overwrite
+@options.computing
 def command(output: str, **settings: Any) -> None:
     """From coherence files to a damage map and report.
 

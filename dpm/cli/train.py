@@ -33,10 +33,7 @@ training_options = options.together(
 @options.output("The model to write, as model.safetensors.")
 @options.event
 @training_options
-@options.seed
-@options.device
-@options.scheduler
-@options.overwrite
+@options.computing
 def command(output: str, **settings: Any) -> None:
     """Fit the forecaster to the pairs before an event.
 

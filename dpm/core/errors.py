@@ -6,7 +6,7 @@ command line respells those as its flags.
 
 import errno
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -42,6 +42,11 @@ class OutputExistsError(DpmError, FileExistsError):
 
 class OutputError(DpmError, OSError):
     """An output could not be written. Earlier outputs are untouched."""
+
+
+def check_choice(keyword: str, value: object, choices: Collection[str]) -> None:
+    if value not in list(choices):
+        raise InputError(f"`{keyword}` must be one of {', '.join(choices)}, not {value!r}.")
 
 
 @contextmanager

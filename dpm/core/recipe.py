@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from dpm.core.errors import InputError
+from dpm.core.errors import InputError, check_choice
 
 SCHEDULES = ("constant", "one-cycle", "step")
 _WARM_UP = 0.1
@@ -23,8 +23,7 @@ class Recipe:
         for name in ("epochs", "batch_size", "learning_rate", "clip_norm"):
             if not 0 < getattr(self, name) < math.inf:
                 raise InputError(f"`{name}` must be above zero, not {getattr(self, name)}.")
-        if self.schedule not in SCHEDULES:
-            raise InputError(f"Unknown schedule {self.schedule!r}. Use {', '.join(SCHEDULES)}.")
+        check_choice("schedule", self.schedule, SCHEDULES)
 
     def rate_at(self, done: float) -> float:
         """The learning rate when the fraction ``done`` of all steps has been taken."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from dpm.core.errors import InputError
+from dpm.core.errors import InputError, check_choice
 from dpm.core.recipe import Recipe
 from dpm.forecast.transforms import TRANSFORMS
 
@@ -37,8 +37,7 @@ class Architecture:
             value = getattr(self, name)
             if not isinstance(value, int) or not 1 <= value <= limit:
                 raise InputError(f"`{name}` must be a whole number from 1 to {limit}, not {value}.")
-        if self.transform not in TRANSFORMS:
-            raise InputError(f"Unknown transform {self.transform!r}. Use {', '.join(TRANSFORMS)}.")
+        check_choice("transform", self.transform, TRANSFORMS)
 
     @property
     def inputs(self) -> int:
@@ -120,8 +119,7 @@ def preset_settings(
     preset: str = "default", device: str = "cpu", **options: Any
 ) -> TrainingSettings:
     """A preset with some fields changed. An option that is None keeps the preset's value."""
-    if preset not in PRESETS:
-        raise InputError(f"Unknown preset {preset!r}. Use {' or '.join(PRESETS)}.")
+    check_choice("preset", preset, PRESETS)
     settings = PRESETS[preset]
     options = {name: value for name, value in options.items() if value is not None}
     if preset == "default" and device.startswith("cuda"):

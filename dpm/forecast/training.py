@@ -105,9 +105,8 @@ class _Loss:
 
     def of_batch(self, pixels: Tensor) -> Tensor:
         if not self.network.architecture.relative:
-            return self._losses(self.values[:, pixels], self.days, self.dates)[0].sum() / len(
-                pixels
-            )
+            losses, _ = self._losses(self.values[:, pixels], self.days, self.dates)
+            return losses.sum() / len(pixels)
         # Short histories are cheap, and several to a step keep one date from steering it.
         parts = pixels.chunk(int(np.clip(_WINDOW // len(self.days), 1, _MAX_HISTORIES)))
         return torch.stack([self._varied_loss(part) for part in parts]).mean()

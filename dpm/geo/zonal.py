@@ -125,10 +125,8 @@ def _outlines(geometries: np.ndarray, crs: Any, grid: GeoBox) -> _Edges:
     corners = np.floor(spots.real) + 1j * np.floor(spots.imag)
     points = np.append(points, corners[:, None] + _SQUARE)
     ring = np.append(ring, len(rings) + np.repeat(np.arange(len(spots)), len(_SQUARE)))
-    is_shell, owners = (
-        np.append(is_shell, np.ones(len(spots), bool)),
-        np.append(owners, flat[index]),
-    )
+    is_shell = np.append(is_shell, np.ones(len(spots), bool))
+    owners = np.append(owners, flat[index])
 
     placed = ~np.isin(owners, owners[ring[np.isnan(points)]])
     joined = (ring[:-1] == ring[1:]) & placed[ring[1:]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from dpm.core.errors import InputError
+from dpm.core.errors import InputError, check_choice
 from dpm.detect.hindcast import Calendar, Plan
 from dpm.detect.methods import Evidence, Method, Published
 from dpm.detect.model_free import CoherenceDifference, History
@@ -16,7 +16,6 @@ from dpm.geo.longitudes import intersection
 from dpm.stack.pairs import Selection, pair_dates, parse_event, side_of
 
 METHODS = ("gru", "ccd", "history", "vae")
-_DETECTORS = {"default": Evidence, "paper": Published}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +38,7 @@ class Choice:
 
 
 def choose_method(settings: MapSettings, model: Any) -> Choice:
-    if settings.method not in METHODS:
-        raise InputError(f"Unknown method {settings.method!r}. Use {', '.join(METHODS)}.")
+    check_choice("method", settings.method, METHODS)
     if settings.method == "gru":
         if model is None:
             raise InputError(
@@ -48,7 +46,8 @@ def choose_method(settings: MapSettings, model: Any) -> Choice:
                 "or `method='history'`, which need none."
             )
         model = load_model(model, transform=settings.transform)
-        detector = _DETECTORS[model.training.get("preset", "paper")]  # the authors' record none
+        preset = model.training.get("preset", "paper")  # the authors' checkpoints record none
+        detector = Published if preset == "paper" else Evidence
         return Choice(detector(model, settings.device), model.name, model.training, model)
     if settings.method == "vae":
         return _choose_vae(model, settings.device, settings.seed)

@@ -57,10 +57,8 @@ def run(
         _refuse_training_options(training | {"preset": None if preset == "default" else preset})
         choose_method(MapSettings(method=method, transform=transform), model)
 
-    paths = [
-        *map_paths(folder / MAP),
-        *(folder / n for n in (STACK, KMZ, REPORT, *[MODEL] * trains)),
-    ]
+    others = [STACK, KMZ, REPORT, MODEL] if trains else [STACK, KMZ, REPORT]
+    paths = map_paths(folder / MAP) + [folder / name for name in others]
     obsolete = [KMZ, *cache_paths(MAP)]  # an earlier run's KMZ would pass for part of this one
     with staged_outputs(paths, overwrite=overwrite, obsolete=obsolete) as staging:
         stack = build_stack(inputs, staging / STACK, **options)

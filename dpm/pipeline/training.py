@@ -62,13 +62,8 @@ def train(
         )
     last_date = pair_dates(stack)[pairs[-1]].end
     series = _sample_series(stack, pairs, settings.pixels, seed)
-    log.info(
-        "Training on %s pixels of %d pairs that end by %s, on %s.",
-        f"{series.shape[1]:,}",
-        len(pairs),
-        last_date.day,
-        device,
-    )
+    sampled = f"{series.shape[1]:,} pixels of {len(pairs)} pairs"
+    log.info("Training on %s that end by %s, on %s.", sampled, last_date.day, device)
     from dpm.forecast.training import fit_forecaster
 
     days, ends = calendar.days[pairs], calendar.ends[pairs]

@@ -103,10 +103,8 @@ def _graticule(axes: Axes, grid: GeoBox) -> None:
         axes.contour(
             columns, rows, field, levels, colors=NAVY, alpha=0.25, linewidths=0.5, linestyles="-"
         )
-        order, decimals = (
-            np.argsort(field[edge]),
-            -math.floor(math.log10(levels[1] - levels[0]) + 1e-6),
-        )
+        order = np.argsort(field[edge])
+        decimals = -math.floor(math.log10(levels[1] - levels[0]) + 1e-6)
         shown = levels[(levels >= field[edge].min()) & (levels <= field[edge].max())]
         places = np.interp(shown, field[edge][order], pixels[edge][order])
         axis.set_ticks(places, [degrees(level, sides, decimals) for level in shown], size=9)

@@ -52,9 +52,11 @@ def as_map(layers: da.Array, grid: GeoBox, tags: dict[str, str]) -> xr.Dataset:
     """The map whose :data:`LAYERS` are stacked as float32."""
     named = dict(zip(LAYERS, layers, strict=True))
     named["classes"] = da.fmin(named["classes"], int(DamageClass.NO_DATA)).astype("u1")  # if NaN
-    return xr.Dataset(
-        {name: (("y", "x"), each) for name, each in named.items()}, coords_of(grid), tags
-    )
+    return _dataset(named, grid, tags)
+
+
+def _dataset(layers: dict[str, da.Array], grid: GeoBox, tags: dict[str, str]) -> xr.Dataset:
+    return xr.Dataset({name: (("y", "x"), layers[name]) for name in layers}, coords_of(grid), tags)
 
 
 def load_map(dataset: xr.Dataset) -> xr.Dataset:
@@ -162,9 +164,8 @@ def _open_files(path: Path, need_classes: bool) -> xr.Dataset:
             f"{path} has {len(names)} bands and none is named 'score'. "
             "Name a map from dpm, or a raster with one band of scores."
         )
-    layers = {name: bands[names.index(name)] for name in BANDS if name in names} or {
-        "score": bands[0]
-    }
+    names = names if "score" in names else ("score",)
+    layers = {name: bands[names.index(name)] for name in BANDS if name in names}
     if (class_path := _class_path(path)).exists():
         class_grid, _, class_tags, (layers["classes"],) = _open_bands(class_path, np.uint8)
         identity = {"event_pair", "method", _CANNOT_TELL_TAG} & tags.keys() & class_tags.keys()
@@ -179,9 +180,7 @@ def _open_files(path: Path, need_classes: bool) -> xr.Dataset:
             "otherwise pass for undamaged ground. Keep the two files together."
         )
     tags = {key: tags[key] for key in tags if key not in (_CANNOT_TELL_TAG, "AREA_OR_POINT")}
-    dataset = xr.Dataset(
-        {n: (("y", "x"), each) for n, each in layers.items()}, coords_of(grid), tags
-    )
+    dataset = _dataset(layers, grid, tags)
     dataset.encoding["source"] = str(path)
     return dataset
 

@@ -73,9 +73,8 @@ class StackInfo:
         }
         for pair in self.with_role("event"):
             facts |= {"event": self.event and str(self.event), "event_pair": pair.label}
-            facts |= {
-                role: [p.label for p in self.with_role(role)] for role in ("history", "extra")
-            }
+            for role in ("history", "extra"):
+                facts[role] = [each.label for each in self.with_role(role)]
         return facts
 
     def __str__(self) -> str:
@@ -99,9 +98,6 @@ class StackInfo:
         lines = [f"{name:<13}{value}" for name, value in facts.items()]
         lines += ["", f"{'Pair':<17}  Days  Coverage  Median  Baseline  Use", *map(str, self.pairs)]
         if self.left_out:
-            lines += [
-                "",
-                "Left out",
-                *(f"  {line}" for line in left_out_lines(self.left_out.items())),
-            ]
+            lines += ["", "Left out"]
+            lines += [f"  {line}" for line in left_out_lines(self.left_out.items())]
         return "\n".join(lines)

@@ -56,7 +56,7 @@ class _Tile(NamedTuple):
 
 
 # Exact totals of the flagged pixels under a cell of the overview, and the strongest of them.
-_CELL = np.dtype(
+_TOTALS = np.dtype(
     [(name, float) for name in ("area", "very_likely", "mass", "peak", "row", "column")]
 )
 
@@ -65,7 +65,7 @@ def summarise_map(dataset: xr.Dataset) -> MapSummary:
     grid = grid_of(dataset)
     level = max(0, math.ceil(math.log2(max(grid.shape) / OVERVIEW_SIDE)))
     shape = grid.zoom_out(1 << level).shape.yx
-    classes, backdrop, cells = (np.empty(shape, dtype) for dtype in (np.uint8, np.float32, _CELL))
+    classes, backdrop, cells = (np.empty(shape, dtype) for dtype in (np.uint8, np.float32, _TOTALS))
     layers = dataset["score"].data, dataset["classes"].data, backdrop_of(dataset)
     tiles = compute(on_tiles(partial(_summarise, grid, level), WINDOW, *layers), "Summarising")
     for tile in tiles:
@@ -93,7 +93,7 @@ def _summarise(
         shown, (backdrop,) = view.classes(), view.others
     rows, columns = flagged = np.nonzero(_flagged(classes))
     own, area = score[flagged].astype(float), row_area[rows, 0]
-    cells, cell = np.zeros(shown.shape, _CELL), (rows >> level, columns >> level)
+    cells, cell = np.zeros(shown.shape, _TOTALS), (rows >> level, columns >> level)
     np.add.at(cells["area"], cell, area)
     np.add.at(cells["very_likely"], cell, area * (classes[flagged] == DamageClass.VERY_LIKELY))
     np.add.at(cells["mass"], cell, area * (own - THRESHOLDS[0]))

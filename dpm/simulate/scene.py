@@ -6,7 +6,7 @@ import numpy as np
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from dpm.core.errors import InputError
+from dpm.core.errors import InputError, check_choice
 
 EVENT = np.datetime64("2024-09-01")
 PIXEL_METRES = 40
@@ -84,8 +84,7 @@ class Scene:
             )
         if (count := len(self.links())) > MAX_PAIRS:
             raise InputError(f"This network has {count} pairs. Ask for at most {MAX_PAIRS} in all.")
-        if self.landscape not in LANDSCAPES:
-            raise InputError(f"Unknown landscape {self.landscape!r}. Use {', '.join(LANDSCAPES)}.")
+        check_choice("landscape", self.landscape, LANDSCAPES)
 
     @property
     def grid(self) -> GeoBox:

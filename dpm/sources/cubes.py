@@ -119,11 +119,7 @@ def _dates(along: dict[str, np.ndarray]) -> list[tuple[Moment, Moment]] | None:
     texts = {
         key: values.astype(str) for key, values in along.items() if values.dtype.kind in "OSUTi"
     }
-    joined = [
-        np.char.add(np.char.add(texts[a], " "), texts[b])
-        for a, b in _DATE_NAMES
-        if {a, b} <= texts.keys()
-    ]
+    joined = [texts[a] + " " + texts[b] for a, b in _DATE_NAMES if {a, b} <= texts.keys()]
     for labels in (*texts.values(), *joined):
         pairs = [dates for label in labels.tolist() if (dates := two_dates(label))]
         if len(pairs) == len(labels):
@@ -139,9 +135,5 @@ def _geolocation(data: xr.Dataset, dims: tuple, path: Path | None, name: str) ->
     if not all(keys):
         return None
     header = Header((data.sizes[dims[0]], data.sizes[dims[1]]), Affine.identity(), None, "float64")
-    return Geolocation(
-        *(
-            ArrayLayer(f"{name}:{key}", header, XarrayCube(path or data.variables[key], key, dims))
-            for key in keys
-        )
-    )
+    cubes = (XarrayCube(path or data.variables[key], key, dims) for key in keys)
+    return Geolocation(*(ArrayLayer(f"{name}:{cube.variable}", header, cube) for cube in cubes))

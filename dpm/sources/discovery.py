@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -79,21 +80,15 @@ def find_pairs(inputs: Sequence[Input], search: Search) -> tuple[list[Pair], lis
     pairs = [pair for pair in pairs if pair.days not in search.held]
     if search.like is not None:
         pairs = [_placed_like(pair, search.like) for pair in pairs]
-    masks = (mask.layer for pair in pairs for mask in pair.masks)
-    used = {
-        layer.name.partition(".h5:")[0]
-        for layer in (
-            *masks,
-            *(layer for p in pairs for layer in (p.layer, *(p.geolocation or ()))),
-        )
-    }
-    used |= {f"{name}.h5" for name in used} | {
-        str(search.dates),
-        search.like.name if search.like else "",
-    }
-    return pairs, list(
-        dict.fromkeys(item for item in found if isinstance(item, LeftOut) and item.name not in used)
-    )
+    used = _files_used(pairs) | {str(search.dates), search.like.name if search.like else ""}
+    unused = (item for item in found if isinstance(item, LeftOut) and item.name not in used)
+    return pairs, list(dict.fromkeys(unused))
+
+
+def _files_used(pairs: list[Pair]) -> set[str]:
+    layers = [layer for pair in pairs for layer in (pair.layer, *(pair.geolocation or ()))]
+    layers += [mask.layer for pair in pairs for mask in pair.masks]
+    return {re.sub(r"(?<=\.h5):.*", "", layer.name) for layer in layers}
 
 
 def _name(item: Pair | LeftOut) -> str:
@@ -102,15 +97,8 @@ def _name(item: Pair | LeftOut) -> str:
 
 def _excluded(path: Path, patterns: Sequence[str]) -> bool:
     """Whether a pattern matches the file or a folder above it, by its name or its path."""
-    wholes = [
-        whole
-        for pattern in patterns
-        for whole in (os.path.join("*", pattern), os.path.abspath(pattern))
-    ]
-    return any(
-        fnmatch(str(path), whole) or fnmatch(str(path), os.path.join(whole, "*"))
-        for whole in wholes
-    )
+    wholes = [*map(os.path.abspath, patterns), *(os.path.join("*", each) for each in patterns)]
+    return any(fnmatch(str(path), p) or fnmatch(str(path), os.path.join(p, "*")) for p in wholes)
 
 
 def _identify(search: Search, path: Path) -> Found:

@@ -27,7 +27,11 @@ from dpm.sources.sidecars import difference, nearby, number, read_text, read_xml
 _COHERENCE = re.compile(r"(?P<data>.+\.cor(?P<kind>\.geo|\.full)?)(?:\.vrt)?", re.IGNORECASE)
 _GEOMETRY_FOLDERS = ("", "geom_reference/", "geom_master/", "merged/geom_reference/")
 _ALOS = "dates_resampled/*/insar/*"
-_MASKS = (("shadowMask.rdr", is_zero), ("waterMask.rdr", is_positive))
+_MASKS = (
+    (["shadowMask.rdr"], is_zero),
+    (["waterMask.rdr"], is_positive),
+    (["*.wbd", ".wbd"], is_zero),
+)
 
 
 def read(path: Path, search: Search) -> Found | None:
@@ -55,22 +59,11 @@ def read(path: Path, search: Search) -> Found | None:
     stated = Acquisition.of(
         scene.get("tracknumber"), scene.get("passdirection"), scene.get("polarization")
     )
-    geolocation, masks = (
-        (None, ()) if layer.header.crs else _geometry(search, folders, layer.header.shape)
-    )
+    shape = layer.header.shape
+    geolocation, masks = (None, ()) if layer.header.crs else _geometry(search, folders, shape)
     acquisition = acquisition_in(data)._replace(**stated.known())
-    return [
-        Pair(
-            start,
-            end,
-            layer,
-            "ISCE2",
-            acquisition,
-            _baseline(search, data, dates),
-            masks,
-            geolocation,
-        )
-    ]
+    baseline = _baseline(search, data, dates)
+    return [Pair(start, end, layer, "ISCE2", acquisition, baseline, masks, geolocation)]
 
 
 def _has_header(data: Path) -> bool:
@@ -146,11 +139,7 @@ def _geometry(
         return next((layer for layer in layers if layer.header.shape == shape), None)
 
     latitude, longitude = fitting("lat.rdr", ".lat"), fitting("lon.rdr", ".lon")
-    masks = (
-        [(fitting(name), keeps) for name, keeps in _MASKS] + [(fitting("*.wbd", ".wbd"), is_zero)]
-        if search.masks
-        else []
-    )
+    masks = [(fitting(*names), keeps) for names, keeps in _MASKS if search.masks]
     geolocation = Geolocation(latitude, longitude) if latitude and longitude else None
     return geolocation, tuple(ProducerMask(layer, keeps) for layer, keeps in masks if layer)
 

@@ -75,15 +75,9 @@ def _layers(path: Path, grids: Any, search: Search) -> list[tuple[str, ArrayLaye
         raise ValueError("it holds no coherenceMagnitude")
     found = []
     for polarisation in polarisations:
-        masked = [
-            group for group in (name, _GROUPS[0]) if f"{group}/mask" in grids and search.masks
-        ]
-        masks = tuple(
-            ProducerMask(
-                _layer(path, grids[f"{group}/mask"], grids[group][polarisation]), is_dry_and_valid
-            )
-            for group in masked[:1]
-        )
+        masked = [grids[group] for group in (name, _GROUPS[0]) if f"{group}/mask" in grids]
+        layers = (_layer(path, group["mask"], group[polarisation]) for group in masked[:1])
+        masks = tuple(ProducerMask(m, is_dry_and_valid) for m in layers) if search.masks else ()
         group = grids[name][polarisation]
         found.append((polarisation, _layer(path, group["coherenceMagnitude"], group), masks))
     return found

@@ -38,11 +38,8 @@ def read(path: Path, search: Search) -> Found | None:
         return [_band(band, search) for band in nearby(search, [data], "coh*.img")] or None
     if path.parent.suffix.lower() != ".data" or path.suffix.lower() != ".img":
         return None
-    return (
-        [_band(path, search)]
-        if path.name.lower().startswith("coh")
-        else left_out(path, NOT_COHERENCE)
-    )
+    is_coherence = path.name.lower().startswith("coh")
+    return [_band(path, search)] if is_coherence else left_out(path, NOT_COHERENCE)
 
 
 def _band(path: Path, search: Search) -> Pair:

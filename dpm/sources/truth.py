@@ -11,7 +11,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 from rasterio.enums import Resampling
 
-from dpm.core.errors import InputError
+from dpm.core.errors import InputError, check_choice
 from dpm.core.progress import log
 from dpm.core.tiles import Window
 from dpm.geo.arrays import open_layers
@@ -72,8 +72,7 @@ def label_truth(
     from dpm.geo.vectors import vector_name
     from dpm.sources.labels import Grade, read_labels
 
-    if min_grade not in ("possible", "damaged", "destroyed"):
-        raise InputError(f"Unknown grade {min_grade!r}. Use possible, damaged or destroyed.")
+    check_choice("min_grade", min_grade, ("possible", "damaged", "destroyed"))
     name, labels = vector_name(source, "truth"), read_labels(source, field=field)
     damaged, intact = labels.grades >= Grade[min_grade.upper()], labels.grades == Grade.INTACT
     by_mask = labels.assessed.empty and (isinstance(mask, PolygonMask) or not intact.any())

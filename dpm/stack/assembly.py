@@ -46,10 +46,8 @@ def start_stack(
     record = settings.to_json() | {"source_shape": pairs[0].layer.header.shape}
     empty = StackMetadata(grid, uuid4().hex, ancillary=tuple(layers), settings=record)
     tasks = [t for n, layer in layers.items() for t in empty.array(staging, n).write_tasks(layer)]
-    kept = (
-        [layers["keep"].any().to_delayed(optimize_graph=False).item()] if "keep" in layers else []
-    )
-    if not all(compute([*kept, *tasks], "Placing masks")):
+    kept = layers["keep"].any() if "keep" in layers else da.asarray(True)
+    if not compute([kept.to_delayed(optimize_graph=False).item(), *tasks], "Placing masks")[0]:
         names = " and ".join([mask.name for mask in masks] + [each.layer.name for each in shared])
         raise InputError(
             f"No pixel of this area is left by the mask {names}. Check `mask` and `aoi`"
@@ -69,9 +67,7 @@ def check_fits(location: Location, stack: StackMetadata, pairs: list[Pair]) -> N
     if stack.grid.crs is None:
         check_radar_shape(pairs, tuple(stack.settings.get("source_shape", stack.grid.shape)))
         if "latitude" in stack.ancillary:
-            known = da.stack(
-                [stack.array(location, name).to_dask() for name in Geolocation._fields]
-            )
+            known = da.stack([stack.array(location, n).to_dask() for n in Geolocation._fields])
             check_geometry({pair.geolocation for pair in pairs}, stack.grid, known, location.name)
         return
     bounds = bounds_in(stack.grid)
@@ -140,9 +136,7 @@ def duplicates(mosaics: list[Mosaic]) -> list[LeftOut]:
 def with_left_out(stack: StackMetadata, left_out: list[LeftOut]) -> StackMetadata:
     files = {name for pair in stack.pairs for name in pair.files}
     reasons = stack.left_out | {name: reason for name, reason in left_out if reason != HELD}
-    return replace(
-        stack, left_out={name: why for name, why in reasons.items() if name not in files}
-    )
+    return replace(stack, left_out={name: reasons[name] for name in reasons if name not in files})
 
 
 def _grid(pairs: list[Pair], settings: StackSettings) -> GeoBox:
@@ -178,10 +172,8 @@ def _stored_pair(mosaic: Mosaic) -> StoredPair:
     used, valid = _contributors(mosaic), mosaic.valid_pixels
     timed = max(used, key=lambda pair: pair.start.has_time + pair.end.has_time)
     baseline = next((pair.baseline for pair in used if pair.baseline is not None), None)
-    files, level = (
-        tuple(pair.layer.name for pair in used),
-        median(mosaic.histogram) if valid else None,
-    )
+    files = tuple(pair.layer.name for pair in used)
+    level = median(mosaic.histogram) if valid else None
     written = sorted(chunk[1:] for chunk in mosaic.chunks)
     return StoredPair(timed.start, timed.end, files, baseline, valid, level, written)
 

@@ -80,19 +80,15 @@ class StackMetadata:
     def write(self, location: Location) -> None:
         """Store all but the pixels' chunks, and the index last."""
         stored = {name: self.array(location, name) for name in ("coherence", *self.ancillary)}
-        stack = self.dataset(
-            {n: da.empty(a.shape, dtype=a.stored, chunks=-1) for n, a in stored.items()}
-        )
+        blank = {n: da.empty(a.shape, dtype=a.stored, chunks=-1) for n, a in stored.items()}
+        stack = self.dataset(blank)
         stack = stack.assign_coords(pair=stack["pair"].astype("U17"))  # of a fixed size
         stack["coherence"].attrs["scale_factor"] = 1 / FULL_SCALE
         for name, variable in stack.variables.items():
             chunks = (MAX_PAIRS,) if variable.dims == ("pair",) else variable.shape
             variable.encoding = {"compressors": None, "_FillValue": None, "chunks": chunks}
-            if name in stored:
-                variable.encoding |= {
-                    "chunks": stored[name].tile,
-                    "_FillValue": stored[name].fill_value,
-                }
+            if array := stored.get(str(name)):
+                variable.encoding |= {"chunks": array.tile, "_FillValue": array.fill_value}
             elif variable.dtype.kind == "M":
                 variable.encoding |= {"units": "seconds since 1970-01-01", "dtype": "<i8"}
         written: dict[str, Any] = {}
@@ -116,7 +112,7 @@ class StackMetadata:
             "transform": self.grid.transform[:6],
             "crs": self.grid.crs and self.grid.crs.wkt,
             "layout": self.layout,
-            "planes": self.ancillary,
+            "planes": self.ancillary,  # as format 1 names these two
             "traits": self.acquisition,
             "settings": self.settings,
             "left_out": self.left_out,

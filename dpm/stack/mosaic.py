@@ -69,10 +69,9 @@ def store_mosaics(target: Destination, mosaics: list[Mosaic]) -> None:
         blocks = list(windows(shape, TILE, TILE * max(1, _BLOCK_TILES // len(batch))))
         parts = max(len(batch) * shape[0] * shape[1] / _TASK_PIXELS, _MIN_TASKS / len(by_storage))
         step = -(-len(blocks) // int(np.ceil(parts)))
-        for first in range(0, len(blocks), step):
-            tasks.append(
-                dask.delayed(partial(_store, target, batch, blocks[first : first + step]))()
-            )
+        store = partial(_store, target, batch)
+        runs = (blocks[first : first + step] for first in range(0, len(blocks), step))
+        tasks += [dask.delayed(partial(store, run))() for run in runs]
     by_slot = {mosaic.slot: mosaic for mosaic in mosaics}
 
     def add(parts: list[tuple]) -> None:

@@ -206,12 +206,9 @@ def _sequential_pairs(
 
 def _ambiguous(pairs: list[PairDates], acquisition: Moment, event: Moment) -> str:
     day, by_length = acquisition.day, sorted(pairs, key=lambda pair: pair.temporal_baseline)
-    choices = [
-        f"`pair={p.label!r}` if the event came first" for p in by_length if p.end.day == day
-    ][:1]
-    choices += [
-        f"`pair={p.label!r}` if the image came first" for p in by_length if p.start.day == day
-    ][:1]
+    ending, starting = ([p.label for p in by_length if p.days[side] == day] for side in (1, 0))
+    choices = [f"`pair={label!r}` if the event came first" for label in ending[:1]]
+    choices += [f"`pair={label!r}` if the image came first" for label in starting[:1]]
     if acquisition.has_time and not event.has_time:
         cause = f"at {acquisition.time:%H:%M:%S} UTC"
         remedy = f"Give the event's time, as `event='{day}THH:MM'`, or name the event pair"

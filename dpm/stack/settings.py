@@ -45,10 +45,8 @@ class StackSettings:
 
     def continuing(self, stored: dict[str, Any], name: str) -> "StackSettings":
         """The settings for an append. Options may repeat the stack's own, but not change them."""
-        given, stored = (
-            self.to_json(),
-            stored | {"crs": stored.get("crs") and str(parse_crs(stored["crs"]))},
-        )
+        given, crs = self.to_json(), stored.get("crs")
+        stored = stored | {"crs": crs and str(parse_crs(crs))}
         for key in ("aoi", "mask", "crs", "resolution"):
             if given[key] is not None and given[key] != stored.get(key):
                 raise InputError(

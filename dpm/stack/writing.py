@@ -76,19 +76,13 @@ def _refuse_existing(location: Location, *, overwrite: bool) -> None:
 
 def _carry_over(source: Location, target: Location, old: StackMetadata, new: StackMetadata) -> None:
     """Later pairs move along, which changes their chunks' names but not their bytes."""
-    keys = {
-        f"{n}/{key}": f"{n}/{key}"
-        for n in old.ancillary
-        for key in (source / n).files()
-        if key[0] != "."
-    }
+    layers = [f"{name}/{key}" for name in old.ancillary for key in (source / name).files()]
+    keys = [(key, key) for key in layers if "/." not in key]
     slots = {pair.days: slot for slot, pair in enumerate(new.pairs)}
     for slot, pair in enumerate(old.pairs):
-        for row, column in pair.written:
-            keys[f"coherence/{slot}.{row}.{column}"] = (
-                f"coherence/{slots[pair.days]}.{row}.{column}"
-            )
-    _copy(source, target, keys.items())
+        for tile in (f"{row}.{column}" for row, column in pair.written):
+            keys.append((f"coherence/{slot}.{tile}", f"coherence/{slots[pair.days]}.{tile}"))
+    _copy(source, target, keys)
 
 
 def _finish_swap(location: Location) -> None:

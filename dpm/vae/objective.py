@@ -78,7 +78,7 @@ def split_posterior(heads: Tensor) -> Posterior:
 
 
 def gaussian_misfit(values: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
-    """−ln N(values; mean, spread²), element by element."""
+    """−ln N(values; mean, σ²), element by element."""
     return (((values - mean) / log_std.exp()) ** 2 + math.log(2 * math.pi)) / 2 + log_std
 
 

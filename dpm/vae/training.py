@@ -70,9 +70,8 @@ def fit_vae(network: Vae, examples: Tensor, order: Tensor, seed: int) -> None:
     def held_out_loss() -> float:
         with seeded(seed):  # the same noise each time, so that epochs compare fairly
             batches = held_out.split(recipe.batch_size)
-            return (
-                sum(network.loss(examples[b], given["beta"]).sum().item() for b in batches) / count
-            )
+            losses = (network.loss(examples[batch], given["beta"]) for batch in batches)
+            return sum(loss.sum().item() for loss in losses) / count
 
     result = fit(network, batch_loss, len(used), held_out_loss, recipe, "Training the VAE")
     network.record.update(held_out_loss=result.held_out_loss, examples=len(used), seed=seed)

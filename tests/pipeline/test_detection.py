@@ -9,7 +9,9 @@ from sklearn.metrics import average_precision_score
 
 import dpm
 from dpm.core import tiles
+from dpm.pipeline import scoring
 from dpm.simulate import Scene, simulate
+from dpm.stack import sampling, store, stored
 
 EVENT = "2024-09-01"
 STORM = "A storm worse than any in a short history raises too many alarms."
@@ -147,7 +149,8 @@ def test_incoherent_ground_is_cannot_tell_and_towns_are_not(town, town_model):
 def test_tile_size_changes_nothing(town, town_model, monkeypatch, method):
     model = town_model if method == "gru" else None
     whole = dpm.generate_map(town, model, event=EVENT, method=method)
-    monkeypatch.setattr(tiles, "TILE", 64)
+    for module in (tiles, store, stored, sampling, scoring):
+        monkeypatch.setattr(module, "TILE", 64)
     assert dpm.generate_map(town, model, event=EVENT, method=method).identical(whole)
 
 

@@ -21,6 +21,7 @@ from dpm.core.graphs import compute, connect
 from dpm.simulate import Scene, simulate
 from tests.commands import fails, succeeds
 from tests.processes import killed_at_rename
+from tests.products.maps import make_map
 from tests.sources.scene import TRUTH, assert_values, clean
 
 EVENT = "2024-09-01"
@@ -130,13 +131,13 @@ def visible_files(folder):
     return {path.name: path.read_bytes() for path in folder.glob("dpm*")}
 
 
-@pytest.mark.parametrize("step", ["generate_map", "run"])
+@pytest.mark.parametrize("step", ["write_map", "run"])
 def test_a_kill_at_any_rename_never_mixes_old_and_new_files(tmp_path, step):
     def writing(folder, values):
         rasters = clean(tmp_path / str(values.max()), values=values)
         if step == "run":
             return partial(dpm.run, rasters, folder, **CCD)
-        return partial(dpm.generate_map, dpm.build_stack(rasters), None, folder / "dpm.tif", **CCD)
+        return partial(dpm.write_map, make_map(10 * values[2]), folder / "dpm.tif", overwrite=True)
 
     def contents(folder):
         files = (path for path in folder.glob("[!.]*") if path.is_file())
@@ -150,7 +151,9 @@ def test_a_kill_at_any_rename_never_mixes_old_and_new_files(tmp_path, step):
     interrupted = 0
     for count in itertools.count():
         folder = shutil.copytree(tmp_path / "old", tmp_path / f"killed-{count}")
-        if not killed_at_rename(count, writing(folder, drop)):
+        # Before these, a run only repeats the other steps' renames inside its hidden folder.
+        among = r"killed-\d+/([^/]+|[^/]+/ready)$" if step == "run" else ""
+        if not killed_at_rename(count, writing(folder, drop), among):
             break
         # To a GIS, which recovers nothing, the map is either absent or among its own files.
         interrupted += "dpm.tif" not in contents(folder)

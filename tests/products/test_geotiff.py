@@ -69,6 +69,13 @@ def test_overviews_keep_a_small_spot_but_not_the_noise(written, level):
     assert classes[0, 0] == 255
 
 
+def test_overviews_do_not_depend_on_gdals_environment(written, tmp_path, monkeypatch):
+    monkeypatch.setenv("GDAL_DISABLE_READDIR_ON_OPEN", "EMPTY_DIR")
+    write_map(written[0], tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a_classes.tif", overview_level=2) as raster:
+        assert raster.read(1)[700 >> 3, 1500 >> 3] == 3
+
+
 def test_a_map_without_a_crs(tmp_path):
     dataset = make_map(noise((3, 1025)), crs=None, transform=Affine.identity())
     write_map(dataset, tmp_path / "a.tif")

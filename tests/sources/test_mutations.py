@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from dpm.core.errors import DpmError
+from dpm.core.errors import InputError
 from dpm.pipeline.build import build_stack
 from dpm.stack.store import open_stack
 from tests.sources import layouts
@@ -72,12 +72,17 @@ def mutated(data, rng):
     return data[:start] + rng.choice(WORDS) + data[start + rng.choice([0, 1, 2, 8]) :]
 
 
-def coherence_or_error(action):
+def assert_coherence_or_a_clear_error(action, folder):
+    """Only an input error will do. It must name a file here, in sentences and not in Python."""
     try:
         values = action()["coherence"].values
-    except DpmError as error:
-        return len(str(error)) > 20
-    return bool(((values > 0) & (values <= 1) | np.isnan(values)).all())
+    except InputError as error:
+        message = str(error)
+    else:
+        assert ((values > 0) & (values <= 1) | np.isnan(values)).all()
+        return
+    assert str(folder) in message or any(path.name in message for path in folder.rglob("*"))
+    assert not re.search(r"NoneType|has no attribute|index out of range|unpack \(", message)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -94,7 +99,7 @@ def test_mutated_inputs(tmp_path, layout):
         else:
             name = mutated(file.name.encode(), rng).replace(b"\0", b"").decode(errors="ignore")
             file.rename(file.with_name(name or "x"))
-        assert coherence_or_error(partial(build_stack, folder))
+        assert_coherence_or_a_clear_error(partial(build_stack, folder), folder)
 
 
 def test_mutated_stack_index(tmp_path):
@@ -103,4 +108,4 @@ def test_mutated_stack_index(tmp_path):
     metadata, mark, own = index.read_bytes().rpartition(b'"dpm":')
     for _ in range(20 * ROUNDS):
         index.write_bytes(metadata + mark + mutated(own, rng))
-        assert coherence_or_error(partial(open_stack, tmp_path / "stack.zarr"))
+        assert_coherence_or_a_clear_error(partial(open_stack, tmp_path / "stack.zarr"), tmp_path)
