@@ -20,7 +20,7 @@ from dpm.core.tiles import TILE, Window, on_tiles, windows
 
 FULL_SCALE = 65535  # the stored code for a coherence of 1; 0 is missing
 CODES = "<u2"
-MAX_DEPTH = 128  # layers in one dask chunk, which then holds 128 MiB
+MAX_DEPTH = 256  # layers in one dask chunk, which then holds 256 MiB
 
 Chunk = tuple[int, ...]
 
@@ -68,8 +68,10 @@ class StoredArray:
         self._check_marker()
         if self.stored != CODES:
             return values
-        coherence = np.divide(values, np.float32(FULL_SCALE), dtype=np.float32)
-        return coherence if values.all() else np.where(values, coherence, np.float32(np.nan))
+        coherence = np.divide(values, np.float32(FULL_SCALE), out=np.empty(values.shape, "f4"))
+        if not values.all():
+            np.copyto(coherence, np.nan, where=values == 0)
+        return coherence
 
     def write(self, values: np.ndarray, window: Window, *layer: int) -> list[Chunk]:
         """Store a window of whole tiles of one layer, and say which chunks hold data."""
