@@ -87,7 +87,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "least_pr_auc"),
+    ("recipe", "min_pr_auc"),
     [
         ("one_event.py", 0.7),
         ("monitoring.sh", 0.7),
@@ -96,7 +96,7 @@ def test_links_lead_somewhere(page):
         ("paper.py --epochs 6 --pixels 1280 --aoi 31.87,38.79,31.92,38.82", 0.3),
     ],
 )
-def test_recipes_map_the_sample(recipe, least_pr_auc, tmp_path, monkeypatch, caplog):
+def test_recipes_map_the_sample(recipe, min_pr_auc, tmp_path, monkeypatch, caplog):
     script, *arguments = recipe.split()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
@@ -107,4 +107,4 @@ def test_recipes_map_the_sample(recipe, least_pr_auc, tmp_path, monkeypatch, cap
         runpy.run_path(ROOT / "workflows" / script)["main"](arguments, standalone_mode=False)
     (result,) = tmp_path.glob("out/*/dpm.tif")
     found = dpm.evaluate_map(result, ROOT / "sample_data" / "truth.tif")
-    assert found.pr_auc > least_pr_auc
+    assert found.pr_auc > min_pr_auc

@@ -18,9 +18,7 @@ HALO = 28
 
 # The pixel alone.
 REGIONAL_UNCERTAINTY = 0.4  # share of the regional correction that may be wrong
-FAMILIAR_DECORRELATION = (
-    3.0  # in σ; beyond it, sensitivities are extrapolated and uncertainty grows
-)
+FAMILIAR_DECORRELATION = 3.0  # in σ; beyond it, sensitivities are extrapolated
 TYPICAL_LOSS = 0.25
 LOSS_STD = 0.3
 TAILS = 10.0  # degrees of freedom of undamaged ground's Student's t

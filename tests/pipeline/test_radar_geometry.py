@@ -14,7 +14,7 @@ DAMAGE = np.s_[10:20, 50:64]
 INSIDE, MIRRORED = np.s_[12:18, 52:62], np.s_[12:18, 18:28]
 
 
-def lookups():
+def geolocation_arrays():
     """A descending pass: rows run south-south-west and columns west, in oblong pixels."""
     rows, columns = np.indices(SHAPE)
     return 35.8 - 0.0008 * rows + 0.0001 * columns, -117.6 - 0.0002 * rows - 0.0006 * columns
@@ -30,7 +30,7 @@ def out(tmp_path_factory):
     for pair, values in zip(days_of(scene), coherence, strict=True):
         path = folder / "merged/interferograms" / stamp(pair) / "fine.cor"
         isce_raster(path, np.full(SHAPE, 8000, "float32"), values)
-    for name, values in zip(("lat", "lon"), lookups(), strict=True):
+    for name, values in zip(("lat", "lon"), geolocation_arrays(), strict=True):
         isce_raster(folder / f"merged/geom_reference/{name}.rdr", values)
     event = scene.attrs["event"]
     succeeds("run", folder / "merged", "--event", event, "-o", folder / "out", "--pixels", 2000)
@@ -39,7 +39,7 @@ def out(tmp_path_factory):
 
 def under(path, window, band=1):
     """A raster's values on the ground of a window of radar pixels."""
-    latitude, longitude = (plane[window].ravel() for plane in lookups())
+    latitude, longitude = (plane[window].ravel() for plane in geolocation_arrays())
     with rasterio.open(path) as raster:
         assert raster.crs == "EPSG:4326"
         return np.concatenate(list(raster.sample(zip(longitude, latitude, strict=True), band)))
@@ -53,7 +53,7 @@ def test_damage_is_mapped_where_the_lookups_put_it(out):
 
 
 def test_plot_finds_the_radar_pixel_of_a_place(out, tmp_path):
-    latitude, longitude = (plane[15, 57] for plane in lookups())
+    latitude, longitude = (plane[15, 57] for plane in geolocation_arrays())
     model, place = out / "model.safetensors", f"{longitude},{latitude}"
     with rasterio.open(out / "dpm.tif") as result:
         event = result.tags()["event"]

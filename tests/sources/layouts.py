@@ -119,13 +119,13 @@ def isce_scene(path, day):
     )
 
 
-def lookups(place=LONLAT, shape=SHAPE):
+def geolocation_arrays(place=LONLAT, shape=SHAPE):
     longitude, latitude = np.meshgrid(*centres(place, shape))
     return latitude, longitude
 
 
 def tops_stack(folder, geometry=None):
-    latitude, longitude = geometry or lookups()
+    latitude, longitude = geometry or geolocation_arrays()
     for pair, values in zip(PAIRS, TRUTH, strict=True):
         merged = folder / "merged/interferograms" / stamp(pair)
         isce_raster(merged / "fine.cor", OTHER * 8000, values)
@@ -163,7 +163,7 @@ def alos_stack(folder, values=TRUTH):
         name = stamp(pair, "%y%m%d", "-")
         isce_raster(folder / f"pairs/{name}/insar/{name}_5rlks_28alks.cor", OTHER * 0 + 8000, layer)
         isce_raster(folder / f"pairs_ion/{name}/ion/diff_80rlks_448alks.cor", OTHER[:2])
-    planes = (*lookups(), LAND.astype("int8") - 1)
+    planes = (*geolocation_arrays(), LAND.astype("int8") - 1)
     for name, plane in zip(("lat", "lon", "wbd"), planes, strict=True):
         isce_raster(folder / f"dates_resampled/190610/insar/190610_5rlks_28alks.{name}", plane)
 
@@ -181,7 +181,7 @@ def mintpy(folder, place=None, **attrs):
         file.attrs.update({key: str(value) for key, value in attrs.items()})
     with h5py.File(folder / f"inputs/geometry{'Geo' if place else 'Radar'}.h5", "w") as file:
         file["waterMask"], file["shadowMask"] = LAND > 0, LAND > 1
-        file["latitude"], file["longitude"] = lookups()
+        file["latitude"], file["longitude"] = geolocation_arrays()
     with h5py.File(folder / "temporalCoherence.h5", "w") as file:
         file["temporalCoherence"] = OTHER
 

@@ -94,7 +94,9 @@ def test_a_duplicate_is_reported_and_a_neighbour_mosaicked(tmp_path):
 
 
 def test_lookups_across_180_degrees_give_a_small_grid(tmp_path):
-    latitude, longitude = layouts.lookups({"transform": Affine(0.004, 0, 179.98, 0, -0.004, -16)})
+    latitude, longitude = layouts.geolocation_arrays(
+        {"transform": Affine(0.004, 0, 179.98, 0, -0.004, -16)}
+    )
     layouts.tops_stack(tmp_path, (latitude, (longitude + 180) % 360 - 180))
     stack = build_stack(tmp_path, producer_masks=False)
     mapped, grid = geocode(stack["coherence"].data, stack)

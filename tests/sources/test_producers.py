@@ -125,7 +125,7 @@ def test_isce_tops_stack(folder):
     assert clocks(stack) == {"01:50:49"}
     assert baselines(stack) == [10, 30, 50]
     np.testing.assert_allclose(
-        [stack["latitude"], stack["longitude"]], layouts.lookups(), atol=1e-5
+        [stack["latitude"], stack["longitude"]], layouts.geolocation_arrays(), atol=1e-5
     )
 
 
@@ -261,7 +261,7 @@ def test_cube_with_uneven_coordinates_is_refused():
 
 
 def test_cube_in_radar_geometry_keeps_its_lookups():
-    latitude, longitude = layouts.lookups()
+    latitude, longitude = layouts.geolocation_arrays()
     planes = {"lat": (("y", "x"), latitude), "lon": (("y", "x"), longitude)}
     stack = build_stack(
         xr.DataArray(

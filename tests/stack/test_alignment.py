@@ -38,13 +38,13 @@ def ramp(place, shape):
     return (0.5 + (x - 392000) / 4e5 + (y - 3962400) / 3e5).astype("float32")
 
 
-def assert_ramp(stack, pair, least_pixels):
+def assert_ramp(stack, pair, min_pixels):
     from scipy.ndimage import binary_erosion
 
     grid, found = grid_of(stack), stack["coherence"].values[pair]
     inner = binary_erosion(np.isfinite(found), iterations=2)
     expected = ramp({"crs": grid.crs.to_wkt(), "transform": grid.transform}, grid.shape)
-    assert np.isfinite(found).sum() >= least_pixels
+    assert np.isfinite(found).sum() >= min_pixels
     np.testing.assert_allclose(found[inner], expected[inner], atol=7e-5)  # a third of a pixel
 
 

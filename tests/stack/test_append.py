@@ -96,7 +96,7 @@ def test_appends_that_cannot_match_are_refused(tmp_path):
 
 def test_radar_pairs_are_appended_only_in_the_same_geometry(tmp_path):
     layouts.tops_stack(tmp_path / "a")
-    layouts.tops_stack(tmp_path / "b", [plane + 0.01 for plane in layouts.lookups()])
+    layouts.tops_stack(tmp_path / "b", [plane + 0.01 for plane in layouts.geolocation_arrays()])
     build_stack(tmp_path / "a", tmp_path / "s.zarr", exclude=stamp(PAIRS[2]))
     with pytest.raises(InputError, match="different radar geometries"):
         build_stack(tmp_path / "b", tmp_path / "s.zarr", append=True)

@@ -16,7 +16,7 @@ SHAPE = (150, 560)
 
 
 def swath(west, hills):
-    """A tilted swath whose slopes stretch and squeeze the pixels, as its lookups and outline."""
+    """A tilted swath whose slopes stretch and squeeze the pixels, as geolocation and outline."""
 
     def place(row, column):
         across = column + hills * np.sin(column / 9) * np.sin(row / 14)
