@@ -86,6 +86,85 @@ def test_arrays_serve_as_a_mask_a_grid_and_dates(rasters, stack, tmp_path):
     assert_scene(dpm.build_stack(tmp_path / "a.npy", dates=pd.to_datetime(DAYS), like=high))
 
 
+def test_a_stack_opened_by_xarray_is_an_input(stack):
+    assert_scene(dpm.build_stack(xr.open_zarr(stack.encoding["source"])))
+
+
+def test_a_stack_names_its_own_pair_and_area(rasters, stack):
+    assert dpm.stack_info(stack, pair=stack["pair"][-1]).pairs[-1].role == "event"
+    area = stack.odc.geobox[1:4, 2:5].extent.buffer(-1)
+    assert_values(dpm.build_stack(rasters, aoi=area), TRUTH[:, 1:4, 2:5])
+
+
+def test_objects_of_the_wrong_kind_are_refused_by_keyword(rasters):
+    with pytest.raises(InputError, match=r"the ndarray given as `mask`.*DataArray"):
+        dpm.build_stack(rasters, mask=np.ones(TRUTH.shape[1:]))
+    with pytest.raises(InputError, match=r"no score\(y, x\)"):
+        dpm.open_map(xr.DataArray(np.zeros((4, 3, 3)), dims=("band", "y", "x")))
+
+
+@pytest.fixture
+def saved_map(tmp_path):
+    result = make_map([[5, 0, 0, 0], [0, 0, 0, 4]], np.arange(4) == 1, dpm_version="0.1.0")
+    dpm.write_map(result, tmp_path / "dpm.tif")
+    return dpm.open_map(tmp_path / "dpm.tif")
+
+
+EDITS = {
+    "where": lambda result: result.where(result.x < result.x[2]),
+    "clip": lambda result: result.rio.clip([pixel_box(0, 0, 2, 2)], drop=False),
+    "scores": lambda result: result.assign(score=result.score.where(result.x < result.x[2])),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_ground_removed_from_a_map_is_no_data(saved_map, tmp_path, edit):
+    for given in (saved_map, saved_map.compute()):
+        dpm.write_map(EDITS[edit](given), tmp_path / "cut.tif", overwrite=True)
+        classes = dpm.open_map(tmp_path / "cut.tif")["classes"].values
+        assert classes.tolist() == [[3, 254, 255, 255], [0, 254, 255, 255]]
+
+
+def test_averaged_classes_are_refused(saved_map, tmp_path):
+    with pytest.raises(InputError, match="is no class"):
+        dpm.write_map(saved_map.coarsen(x=2).mean(), tmp_path / "coarse.tif")
+
+
+def test_scores_parted_from_their_classes_cannot_pass_for_no_change(saved_map):
+    score = saved_map["score"]
+    for parted in (score, score.where(score < 5), saved_map[["score"]]):
+        with pytest.raises(InputError, match="without their classes"):
+            dpm.rank_buildings(parted, BOX)
+    assert dpm.open_map(score.rename("mine"))["classes"].max() == 3
+    assert dpm.evaluate_map(saved_map["score"], saved_map["score"] > 1).pr_auc == 1
+
+
+def test_a_map_reprojected_by_odc_geo_opens(saved_map):
+    assert dpm.open_map(saved_map.odc.reproject(4326))["classes"].max() == 255
+
+
+def test_a_named_index_is_saved(saved_map, tmp_path):
+    shapes = gpd.GeoSeries([pixel_box(0, 0, 2, 1)], crs=saved_map.rio.crs)
+    named = gpd.GeoDataFrame({"name": ["Mill"]}, geometry=shapes).set_index("name")
+    dpm.rank_buildings(saved_map, named, tmp_path / "b.gpkg", zones=named)
+    for layer in ("buildings", "zones"):
+        assert gpd.read_file(tmp_path / "b.gpkg", layer=layer)["name"].tolist() == ["Mill"]
+
+
+def test_a_tilde_is_the_home_folder_for_every_path(rasters, town_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    dpm.run(rasters, "~/out", event="2019-07-10", method="ccd")
+    dpm.generate_map("~/out/stack.zarr", None, "~/out/b.tif", event="2019-07-10", method="ccd")
+    dpm.rank_buildings("~/out/b.tif", BOX, "~/out/b.csv")
+    town_model.save("~/out/m.safetensors")
+    assert dpm.load_model("~/out/m.safetensors").architecture == town_model.architecture
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert {"stack.zarr", "dpm.tif", "b.tif", "b.csv", "m.safetensors"} <= written
+    assert not any((tmp_path / "here").iterdir())
+
+
 def test_objects_serve_as_truth_footprints_and_zones():
     result = make_map([[5, 5, 0, 0], [0, 0, 0, 4]])
     truth = result["score"] > 4.5
@@ -138,6 +217,13 @@ def test_midnight_means_the_day(stack, day):
     ).drop_vars(["start_has_time", "end_has_time"])
     with pytest.raises(AmbiguousEventError):
         dpm.stack_info(timed, event=day)
+
+
+def test_a_day_in_another_time_zone_is_refused_with_advice_that_works(stack):
+    with pytest.raises(InputError, match="straddles two") as error:
+        dpm.stack_info(stack, event=pd.Timestamp("2019-07-10", tz="Asia/Tokyo"))
+    advised = re.search(r"`event='(.*)'`", str(error.value))[1]
+    assert str(dpm.stack_info(stack, event=advised).event) == "2019-07-09T15:00:00"
 
 
 def test_messages_name_keywords_in_python_and_flags_in_a_shell(stack):

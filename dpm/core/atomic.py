@@ -24,8 +24,13 @@ ZARR_MARKERS = frozenset({"zarr.json", ".zgroup"})
 _WORK, _LOCK = ".dpm-writing-", ".dpm-lock-"
 
 
+def as_path(path: PathLike) -> Path:
+    """With ``~`` expanded, as a shell would have done."""
+    return Path(os.path.expanduser(path))
+
+
 def is_zarr(path: PathLike) -> bool:
-    return any(Path(path, marker).exists() for marker in ZARR_MARKERS)
+    return any((as_path(path) / marker).exists() for marker in ZARR_MARKERS)
 
 
 def refuse_existing(paths: Iterable[PathLike], *, overwrite: bool) -> None:
@@ -42,7 +47,7 @@ def refuse_existing(paths: Iterable[PathLike], *, overwrite: bool) -> None:
 
 def recover(path: PathLike) -> None:
     """Complete, or wait for, any swap that involves ``path``."""
-    path = Path(path)
+    path = as_path(path)
     with writing(f"{path.parent}, where an interrupted write of {path.name} must be finished"):
         for work in path.parent.glob(f"{_WORK}*"):
             while path.name in _committed(work):
@@ -60,7 +65,7 @@ def staged_outputs(
     arrives last. Any ``obsolete`` files there leave with the old ones.
     """
     refuse_existing(paths, overwrite=overwrite)
-    folder, names = Path(paths[0]).parent, [Path(path).name for path in paths]
+    folder, names = as_path(paths[0]).parent, [Path(path).name for path in paths]
     with work_folder(folder, names) as staging:
         refuse_existing(paths, overwrite=overwrite)  # another writer may have come first
         try:
@@ -188,4 +193,4 @@ def _remove_if_empty(folder: Path) -> None:
 def _local(path: PathLike) -> Path:
     if "://" in os.fspath(path):
         raise InputError(f"{os.fspath(path)}: only stacks can be written to a URL. Give a path.")
-    return Path(path)
+    return as_path(path)

@@ -27,6 +27,12 @@ class DpmError(Exception):
     def __init__(self, message: str) -> None:
         super().__init__(for_users(message))
 
+    def __reduce__(self) -> tuple[type, tuple]:
+        # A dask worker sends the causes along, and a bare Exception if one of them, such as
+        # GDAL's, cannot be pickled. The message already tells the cause.
+        self.__cause__ = self.__context__ = None
+        return type(self), self.args
+
 
 class InputError(DpmError, ValueError):
     """A file or an option cannot be used as given."""

@@ -48,6 +48,13 @@ def active_client() -> Any:
         return None
 
 
+def scheduler_within_task(collection: Any) -> Any:
+    """The task's own thread, unless the data were persisted on a cluster, which then has them."""
+    distributed = sys.modules.get("distributed")
+    persisted = distributed and distributed.futures_of(collection)
+    return distributed.get_client() if distributed and persisted else "synchronous"
+
+
 def compute(
     tasks: Sequence[Delayed], description: str, sink: Callable[[Any], None] | None = None
 ) -> list[Any]:

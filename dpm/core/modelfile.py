@@ -9,7 +9,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from dpm.core.atomic import PathLike, atomic_output
+from dpm.core.atomic import PathLike, as_path, atomic_output
 from dpm.core.errors import InputError
 from dpm.version import __version__
 
@@ -38,7 +38,7 @@ def save_model_file(
 
 def load_model_file(path: PathLike, kind: str) -> tuple[Weights, dict[str, Any]]:
     """Return the weights and settings of a model, which must be of the given ``kind``."""
-    check_model_size(path)
+    check_model_size(path := as_path(path))
     try:
         with safe_open(path, framework="numpy") as file:
             record = json.loads((file.metadata() or {})["dpm"])
@@ -59,11 +59,11 @@ def load_model_file(path: PathLike, kind: str) -> tuple[Weights, dict[str, Any]]
     return weights, settings
 
 
-def check_model_size(path: PathLike) -> None:
+def check_model_size(path: Path) -> None:
     """Refuse a path that is no file, or too large to be a model."""
-    if not Path(path).is_file():
+    if not path.is_file():
         raise InputError(f"There is no model file at {path}. Check the path, or train one.")
-    if Path(path).stat().st_size > MAX_BYTES:
+    if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the 1 GiB limit for a model. Check the path.")
 
 

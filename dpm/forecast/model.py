@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpm.core.atomic import PathLike
+from dpm.core.atomic import PathLike, as_path
 from dpm.core.errors import InputError
 from dpm.core.modelfile import (
     Weights,
@@ -68,7 +68,7 @@ def load_model(source: ModelLike, *, transform: str | None = None) -> Model:
     if isinstance(source, Model):
         model = source
     elif Path(source).suffix.lower() in _CHECKPOINT_SUFFIXES:
-        model = _load_checkpoint(Path(source), transform or "logit_squared")
+        model = _load_checkpoint(as_path(source), transform or "logit_squared")
     else:
         weights, settings = load_model_file(source, "gru")
         try:

@@ -11,8 +11,9 @@ import xarray as xr
 from affine import Affine
 from odc.geo import CRS
 
-from dpm.core.atomic import PathLike
+from dpm.core.atomic import PathLike, as_path
 from dpm.core.errors import InputError
+from dpm.core.graphs import scheduler_within_task
 from dpm.core.tiles import Window
 from dpm.geo.grid import LONLAT, transform_from_centres, usual_crs
 from dpm.geo.layers import Header, Layer, OpenFiles, raster_bands, reading
@@ -69,7 +70,7 @@ class XarrayCube:
             variable = source
         part = variable.isel(dict(zip(self.dims, key, strict=True)))
         # The caller is already one of many parallel tasks.
-        return part.compute(scheduler="synchronous").transpose(*self.dims).values
+        return part.compute(scheduler=scheduler_within_task(part)).transpose(*self.dims).values
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def text_of(value: Any) -> str:
 def open_layers(source: PathLike | xr.DataArray, keyword: str) -> list[Layer]:
     """The bands of a raster file, or a DataArray as one layer. ``keyword`` is what gave it."""
     if not isinstance(source, xr.DataArray):
-        if not (path := Path(source).expanduser().absolute()).exists():
+        if not (path := as_path(source).absolute()).exists():
             raise InputError(f"{source} does not exist. Check `{keyword}`.")
         return [*raster_bands(path, remedy=f"or check `{keyword}`")]
     name = f"The DataArray given as `{keyword}`"

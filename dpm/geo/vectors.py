@@ -1,6 +1,7 @@
 """The one reader for vectors, which keeps every row and attribute as it was saved."""
 
 import gzip
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,14 +15,15 @@ import pandas as pd
 import pyarrow as pa
 import pyogrio
 import shapely
+from odc.geo import Geometry
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from dpm.core.atomic import PathLike
+from dpm.core.atomic import PathLike, as_path
 from dpm.core.errors import InputError
 from dpm.geo.layers import reading
 from dpm.geo.tables import read_table
 
-VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
+VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry | Geometry
 
 MAX_UNZIPPED_BYTES = 8 * 10**9
 
@@ -44,7 +46,7 @@ _NULLABLE = {
 
 def vector_name(source: object, keyword: str) -> str:
     """What to call a file, or an object given as ``keyword``, in a message."""
-    in_memory = isinstance(source, pd.DataFrame | pd.Series | shapely.Geometry)
+    in_memory = not isinstance(source, str | os.PathLike)
     return f"the {type(source).__name__} given as `{keyword}`" if in_memory else str(source)
 
 
@@ -54,10 +56,15 @@ def read_vectors(source: VectorLike, keyword: str, layer: str | None = None) -> 
     Whatever names no CRS, as a shapely geometry, is taken as longitude and latitude if it can be.
     """
     name = vector_name(source, keyword)
-    if isinstance(source, shapely.Geometry):
+    if isinstance(source, Geometry):
+        source = gpd.GeoSeries([source.geom], crs=source.crs and source.crs.proj)
+    elif isinstance(source, shapely.Geometry):
         source = gpd.GeoSeries([source])
     if isinstance(source, pd.DataFrame | pd.Series):
         features = gpd.GeoDataFrame(geometry=source) if source.ndim == 1 else source
+    elif not isinstance(source, str | os.PathLike):
+        raster = ", or a DataArray" if keyword in ("mask", "truth") else ""
+        raise InputError(f"Cannot use {name}. Give a path, a GeoDataFrame or a geometry{raster}.")
     else:
         with _reading_vectors(source) as path:
             features = _read(path, layer, "zones_layer" if keyword == "zones" else "layer")
@@ -103,7 +110,7 @@ def polygons_of(shapes: gpd.GeoSeries) -> gpd.GeoSeries:
 
 @contextmanager
 def _reading_vectors(source: PathLike) -> Iterator[Path]:
-    path = Path(source).expanduser()
+    path = as_path(source)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     remedy = "or save it as GeoPackage, GeoJSON, GeoParquet, KML or a shapefile"

@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from dpm.core.atomic import PathLike, is_zarr
+from dpm.core.atomic import PathLike, as_path, is_zarr
 from dpm.core.errors import InputError
 from dpm.core.locations import Location, scratch_space
 from dpm.core.progress import log
@@ -68,7 +68,7 @@ def build_stack(
         first_day=first_day,
     )
     if isinstance(dates, str | os.PathLike):
-        dates = Path(os.path.abspath(os.path.expanduser(dates)))
+        dates = Path(os.path.abspath(as_path(dates)))
     search = Search(
         dates=dates if dates is None or isinstance(dates, Path) else list(dates),
         like=None if like is None else open_layers(like, "like")[0],

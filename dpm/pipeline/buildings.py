@@ -6,7 +6,7 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 
-from dpm.core.atomic import PathLike, refuse_existing
+from dpm.core.atomic import PathLike, as_path, refuse_existing
 from dpm.core.errors import InputError
 from dpm.core.progress import log
 from dpm.geo.vectors import VectorLike, read_vectors, vector_name
@@ -28,7 +28,7 @@ def rank_buildings(
     """The scored buildings and, with ``zones``, their totals. ``output`` also saves them."""
     outputs = [] if output is None else table_paths(output, zones=zones is not None)
     for source in (each for each in (footprints, zones) if isinstance(each, str | os.PathLike)):
-        if Path(source).resolve() in map(Path.resolve, outputs):
+        if as_path(source).resolve() in map(Path.resolve, outputs):
             raise InputError(f"{source} is an input, which is never replaced. Choose another name.")
     refuse_existing(outputs, overwrite=overwrite)
     dataset = open_map(damage_map)

@@ -8,7 +8,7 @@ from typing import Any
 
 import xarray as xr
 
-from dpm.core.atomic import PathLike, atomic_output, refuse_existing
+from dpm.core.atomic import PathLike, as_path, atomic_output, refuse_existing
 from dpm.core.devices import resolve_device
 from dpm.core.errors import InputError
 from dpm.core.graphs import active_client
@@ -100,7 +100,7 @@ def generate_map(
 def _check_series(series: PathLike, method: str) -> None:
     if method != "gru":
         raise InputError(f"`series` saves the GRU's forecasts, which `method={method!r}` lacks.")
-    if Path(series).suffix.lower() != ".zarr" or Path(series, "coherence").exists():
+    if Path(series).suffix.lower() != ".zarr" or (as_path(series) / "coherence").exists():
         raise InputError(f"{series}: give `series` a name of its own that ends in .zarr.")
 
 

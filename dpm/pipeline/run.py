@@ -1,12 +1,11 @@
 """``run``: every step, from a processor's files to a folder of products."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from dpm.core.atomic import PathLike, staged_outputs
+from dpm.core.atomic import PathLike, as_path, staged_outputs
 from dpm.core.devices import resolve_device
 from dpm.core.errors import InputError
 from dpm.core.progress import log
@@ -46,7 +45,7 @@ def run(
     All of them reach the folder ``output`` together, or none does. ``options`` are those of
     :func:`build_stack` and :func:`train`.
     """
-    folder, trains = Path(output), method == "gru" and model is None
+    folder, trains = as_path(output), method == "gru" and model is None
     training = {name: options.pop(name) for name in TRAINING_OPTIONS if name in options}
     # Whatever can be refused without the data is refused before minutes are spent on it.
     when: dict[str, Any] = {"event": require_event(event, pair), "pair": pair}

@@ -10,7 +10,7 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from dpm.core.atomic import PathLike, staged_outputs
+from dpm.core.atomic import PathLike, as_path, staged_outputs
 from dpm.core.errors import InputError, OutputError
 from dpm.products.buildings import building_points
 from dpm.products.styles import building_style, zone_style
@@ -23,7 +23,7 @@ _FORMULA = r"[\t\r\n]|\s*[=+\-@]"
 
 def table_paths(path: PathLike, *, zones: bool) -> list[Path]:
     """Every file that :func:`write_buildings` writes."""
-    path = Path(path)
+    path = as_path(path)
     suffix = path.suffix.lower()
     if suffix not in _FORMATS:
         raise InputError(f"{path}: the name must end in .gpkg, .geojson or .csv.")
@@ -45,10 +45,11 @@ def write_buildings(
 ) -> None:
     """Zones become a second layer of a GeoPackage, or else ``NAME_zones`` in the same format."""
     path = Path(path)
+    buildings = _with_index(buildings)
     points = bool((buildings.geom_type == "Point").mean() > 0.5)
     layers = {"buildings": (buildings, building_style(points=points))}
     if zones is not None:
-        layers["zones"] = (zones, zone_style(zone_name_column(zones)))
+        layers["zones"] = (zones := _with_index(zones), zone_style(zone_name_column(zones)))
     journals = [f"{path}-wal", f"{path}-shm"]  # left by QGIS; SQLite would replay them
     paths = table_paths(path, zones=zones is not None)
     with staged_outputs(paths, overwrite=overwrite, obsolete=journals) as staging:
@@ -63,6 +64,12 @@ def zone_name_column(zones: gpd.GeoDataFrame) -> str | None:
     texts = [c for c in zones if pd.api.types.infer_dtype(zones[c]) == "string"]
     names = [c for c in texts if "name" in str(c).lower()] or texts
     return max(names, key=lambda column: zones[column].nunique(), default=None)
+
+
+def _with_index(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """A named index, such as OpenStreetMap's identifiers, as columns."""
+    named = [name for name in features.index.names if name is not None and name not in features]
+    return features.reset_index(named) if named else features
 
 
 def _zones_path(path: Path) -> Path:

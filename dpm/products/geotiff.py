@@ -12,7 +12,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 from odc.geo.roi import w_
 
-from dpm.core.atomic import PathLike, recover, staged_outputs
+from dpm.core.atomic import PathLike, as_path, recover, staged_outputs
 from dpm.core.errors import InputError, for_users
 from dpm.core.graphs import compute
 from dpm.core.tiles import Window, from_windows, on_tiles
@@ -37,7 +37,7 @@ def map_paths(path: PathLike) -> list[Path]:
     """The files of the map named ``path``: scores, their style, classes, their style."""
     if "://" in os.fspath(path) or Path(path).suffix.lower() not in (".tif", ".tiff"):
         raise InputError(f"{path}: a map is a GeoTIFF on disk. Give a path that ends in .tif.")
-    scores, classes = Path(path), _class_path(Path(path))
+    scores, classes = as_path(path), _class_path(as_path(path))
     return [scores, scores.with_suffix(".qml"), classes, classes.with_suffix(".qml")]
 
 
@@ -56,7 +56,10 @@ def as_map(layers: da.Array, grid: GeoBox, tags: dict[str, str]) -> xr.Dataset:
 
 
 def _dataset(layers: dict[str, da.Array], grid: GeoBox, tags: dict[str, str]) -> xr.Dataset:
-    return xr.Dataset({name: (("y", "x"), layers[name]) for name in layers}, coords_of(grid), tags)
+    dataset = xr.Dataset({n: (("y", "x"), layers[n]) for n in layers}, coords_of(grid), tags)
+    if "classes" in layers:
+        dataset.encoding["classified"] = layers["score"].name, layers["classes"].name
+    return dataset
 
 
 def load_map(dataset: xr.Dataset) -> xr.Dataset:
@@ -120,23 +123,60 @@ def open_map(source: MapLike, *, need_classes: bool = True) -> xr.Dataset:
     """A dask-backed map from a file or an xarray object.
 
     Any one-band raster or DataArray serves as a map of scores. Without classes, they follow from
-    the scores. That would hide "cannot tell" ground, so a file that has some is then refused,
-    unless ``need_classes`` is false.
+    the scores. That would hide "cannot tell" ground, so scores that have been parted from their
+    classes are refused, unless ``need_classes`` is false.
     """
+    if not isinstance(source, xr.Dataset | xr.DataArray):
+        source = _open_files(as_path(source), need_classes)
+    elif need_classes and _parted_from_classes(source):
+        raise InputError(
+            "These scores come without their classes, which mark where the map cannot tell. That "
+            "ground would pass for undamaged. Give the whole dataset, or rename scores of your own."
+        )
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name="score")
-    dataset = source if isinstance(source, xr.Dataset) else _open_files(Path(source), need_classes)
-    if "score" not in dataset or not {"y", "x"} <= set(dataset["score"].dims):
-        raise InputError("This dataset has no score(y, x). Pass a map from `dpm.generate_map`.")
-    dataset = dataset.squeeze([d for d in dataset["score"].dims if d not in ("y", "x")])
-    dataset = dataset.transpose("y", "x", ...)
+    dataset = _on_y_and_x(source)
     layers = {name: dataset[name].variable for name in LAYERS if name in dataset}
     for name in [name for name, layer in layers.items() if not layer.chunks]:
         layers[name] = layers[name].chunk(WINDOW, name=f"{name}-{uuid4().hex}")  # or dask hashes it
+    score = layers["score"].data
     if "classes" not in layers:
-        classes = layers["score"].data.map_blocks(classify, np.array(False), dtype=np.uint8)
-        layers["classes"] = xr.Variable(("y", "x"), classes)
-    return dataset.assign(layers)
+        classes = score.map_blocks(classify, np.array(False), dtype=np.uint8)
+    else:
+        classes = layers["classes"].data
+        if (score.name, classes.name) != source.encoding.get("classified"):  # edits rename them
+            classes = da.map_blocks(_edited, score, classes.rechunk(score.chunks), dtype=np.uint8)
+    dataset = dataset.assign(layers | {"classes": (("y", "x"), classes)})
+    dataset.encoding = source.encoding | {"classified": (score.name, classes.name)}
+    return dataset
+
+
+def _parted_from_classes(source: xr.Dataset | xr.DataArray) -> bool:
+    if isinstance(source, xr.DataArray):
+        return source.name == "score"
+    return "score" in source and "classes" not in source and "dpm_version" in source.attrs
+
+
+def _on_y_and_x(dataset: xr.Dataset) -> xr.Dataset:
+    if "score" in dataset and {"latitude", "longitude"} <= set(dataset["score"].dims):
+        dataset = dataset.rename(latitude="y", longitude="x")  # as odc-geo reprojects
+    sizes = dict(dataset["score"].sizes) if "score" in dataset else {}
+    if not (sizes.pop("y", 0) and sizes.pop("x", 0) and set(sizes.values()) <= {1}):
+        raise InputError(
+            "This object has no score(y, x). Pass a map from `dpm.generate_map` or `dpm.open_map`."
+        )
+    return dataset.squeeze(list(sizes)).transpose("y", "x", ...)
+
+
+def _edited(score: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Masking or clipping leaves NaN, 0 or the old class on the ground that it removed."""
+    classes = np.where(np.isnan(score + classes), int(DamageClass.NO_DATA), classes)
+    if (unknown := classes[~np.isin(classes, list(DamageClass))]).size:
+        raise InputError(
+            f"The map's classes hold {unknown[0]:g}, which is no class. Resample a map by its "
+            "nearest pixels, never by averaging."
+        )
+    return classes.astype(np.uint8)
 
 
 def map_name(map_dataset: xr.Dataset) -> str:

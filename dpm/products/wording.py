@@ -15,8 +15,8 @@ CAVEAT = (
     'Grey means "cannot tell", never "undamaged".'
 )
 # A word of a command, quoted or not, and in it the folders before a name.
-_WORD = re.compile(r"(?:'[^']*'|\S)+")
-_FOLDERS = re.compile(r"^('?(?:-o|--[\w-]+=)?)(?=[\w.~/\\*])(?=.*[^\W\d]).*[/\\](?=[^/\\'])")
+_WORD = re.compile(r"(?:'[^']*'|\"[^\"]*\"|\S)+")
+_FOLDERS = re.compile(r"^(['\"]?(?:-o|--[\w-]+=)?)(?=[\w.~/\\*])(?=.*[^\W\d]).*[/\\](?=[^/\\'])")
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ import rasterio
 import shapely
 from odc.geo.geobox import GeoBox
 
-from dpm.core.atomic import PathLike, staged_outputs
+from dpm.core.atomic import PathLike, as_path, staged_outputs
 from dpm.core.errors import OutputExistsError
 from dpm.geo.grid import to_lonlat
 from dpm.simulate.ground import Ground
@@ -35,7 +35,7 @@ def write_scene(
     Coherence is streamed to disk, as float32 or, with ``eight_bit``, as 1 to 255 with 0 missing.
     Returns the folder of coherence rasters.
     """
-    folder = Path(folder)
+    folder = as_path(folder)
     rasters = folder / "coherence"
     if rasters.exists() and not (folder / _NOTE).exists():
         raise OutputExistsError(f"{rasters} was not simulated, so it stays. Choose another folder.")

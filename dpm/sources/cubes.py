@@ -95,7 +95,8 @@ def _pairs(data: xr.Dataset, array: xr.DataArray, path: Path | None, name: str) 
         along[key] for key in _BASELINE_NAMES if key in along and along[key].dtype.kind in "fi"
     )
     baselines = next(numeric, np.full(len(dates), np.nan)).astype(float).tolist()
-    chunks = array.chunksizes.get(dim) or [array.encoding.get("preferred_chunks", {}).get(dim, 1)]
+    stored = array.encoding.get("preferred_chunks", {}).get(dim, 1)
+    chunks = array.variable.chunksizes.get(dim, [stored])
     depth = min(MAX_DEPTH, int(np.max(chunks[0])) if array.dims[0] == dim else MAX_DEPTH)
     acquisition = Acquisition.of(*map(data.attrs.get, Acquisition._fields))
     geolocation = (

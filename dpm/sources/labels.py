@@ -14,6 +14,7 @@ from zipfile import ZipFile
 import geopandas as gpd
 import pandas as pd
 
+from dpm.core.atomic import as_path
 from dpm.core.errors import InputError
 from dpm.core.progress import log
 from dpm.geo.layers import reading
@@ -82,7 +83,7 @@ def read_labels(source: VectorLike, *, field: str | None = None) -> Labels:
     name = vector_name(source, "truth")
     with TemporaryDirectory() as scratch:
         if isinstance(source, str | os.PathLike):
-            path = _unzipped(Path(source), Path(scratch))
+            path = _unzipped(as_path(source), Path(scratch))
             layers = list(_layers(path))
             beside = layers if path.is_dir() else [*layers, *_neighbours(path)]
         else:

@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any, NamedTuple
@@ -115,16 +114,23 @@ def parse_event(event: EventTime) -> Moment:
     if isinstance(event, Moment):
         return event
     text = re.sub(r"\s*UTC$", "", str(event).strip().upper())
-    with suppress(ValueError, OverflowError):
-        if _ISO.fullmatch(text) and (given := datetime.fromisoformat(text)).year in YEARS:
-            if given.time() != time() or (given.utcoffset() and isinstance(event, str)):
-                return Moment.of(given)
-            if not given.utcoffset():  # a day in another zone would straddle two in UTC
-                return Moment.of(given.date())
-    raise InputError(
-        f"Cannot read the event time {str(event)!r}. Write it as 2024-03-03, "
-        "2024-03-03T05:50 (UTC) or 2024-03-02T23:50-06:00."
-    )
+    try:
+        given = datetime.fromisoformat(text) if _ISO.fullmatch(text) else datetime.min
+    except ValueError:
+        given = datetime.min
+    if given.year not in YEARS:
+        raise InputError(
+            f"Cannot read the event time {str(event)!r}. Write it as 2024-03-03, "
+            "2024-03-03T05:50 (UTC) or 2024-03-02T23:50-06:00."
+        )
+    if given.time() != time() or (given.utcoffset() and isinstance(event, str)):
+        return Moment.of(given)
+    if given.utcoffset():
+        raise InputError(
+            f"The event {event} may stand for a whole day, which in that time zone straddles two "
+            f"in UTC. Give its time of day; for midnight, `event='{given.isoformat()}'`."
+        )
+    return Moment.of(given.date())
 
 
 def side_of(acquisition: Moment, event: Moment) -> int:
@@ -150,7 +156,7 @@ def _spanning(pairs: list[PairDates], event: Moment | None) -> int | None:
 
 
 def _parse_pair(pairs: list[PairDates], label: str, event: Moment | None) -> PairDates:
-    named = two_dates(label)
+    named = two_dates(label := str(np.asarray(label)))  # also an element of stack.pair
     if named is None:
         raise InputError(f"Cannot read `pair={label!r}`. Write it as 20240211_20240306.")
     acquired = {moment.day: moment for pair in pairs for moment in (pair.start, pair.end)}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dpm.core.atomic import PathLike
+from dpm.core.atomic import PathLike, as_path
 from dpm.core.errors import InputError
 from dpm.vae.architecture import Shape, describe
 from dpm.vae.folders import find_pictures, read_pictures
@@ -30,7 +30,7 @@ def load_images(path: PathLike, *, split: str = "train", shape: Shape | None = N
     A folder that holds MNIST-style or CIFAR-10 files gives its ``"train"`` or ``"test"`` files.
     Given a ``shape``, pictures are fitted to it and arrays must have it.
     """
-    path = Path(path)
+    path = as_path(path)
     try:
         files = _standard_files(path, split) if path.is_dir() else []
         if not files and (pictures := find_pictures(path)):

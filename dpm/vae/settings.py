@@ -4,10 +4,9 @@ import dataclasses
 import re
 import tomllib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from dpm.core.atomic import PathLike
+from dpm.core.atomic import PathLike, as_path
 from dpm.core.errors import InputError
 from dpm.core.recipe import SCHEDULES, Recipe
 
@@ -72,9 +71,9 @@ class Settings:
     def from_toml(cls, path: PathLike) -> "Settings":
         """Read settings named as the options are. Table headings only group them."""
         try:
-            if not Path(path).is_file() or Path(path).stat().st_size > MAX_FILE_BYTES:
+            if not (file := as_path(path)).is_file() or file.stat().st_size > MAX_FILE_BYTES:
                 raise InputError("settings must be a TOML file of at most 64 KiB. Check the path.")
-            return cls(**_flattened(tomllib.loads(Path(path).read_text("utf-8-sig"))))
+            return cls(**_flattened(tomllib.loads(file.read_text("utf-8-sig"))))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         except (OSError, ValueError, RecursionError) as error:

@@ -42,6 +42,7 @@ def folder(tmp_path_factory, town_model):
 @pytest.fixture(scope="module")
 def client():
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),  # to a worker that has died
         LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -85,9 +86,10 @@ def test_sampling_on_a_cluster_trains_the_same_model(folder, client, tmp_path):
     assert (tmp_path / "here").read_bytes() == (tmp_path / "there").read_bytes()
 
 
-def test_a_truncated_input_fails_on_a_cluster_as_it_does_locally(client, tmp_path):
+@pytest.mark.parametrize("driver", ["GTiff", "COG"], ids=["header lost", "header kept"])
+def test_a_truncated_input_fails_on_a_cluster_as_it_does_locally(client, tmp_path, driver):
     values = np.random.default_rng(0).uniform(0.1, 1, (3, 600, 600)).astype("f4")
-    cut = sorted(clean(tmp_path / "in", values=values).iterdir())[0]
+    cut = sorted(clean(tmp_path / "in", values=values, driver=driver).iterdir())[0]
     whole = cut.read_bytes()
     cut.write_bytes(whole[: len(whole) // 2])
     arguments = ("build-stack", tmp_path / "in", "-o", tmp_path / "s.zarr")
@@ -98,6 +100,13 @@ def test_a_truncated_input_fails_on_a_cluster_as_it_does_locally(client, tmp_pat
     cut.write_bytes(whole)
     succeeds(*remotely)
     assert {path.name for path in tmp_path.iterdir()} == {"in", "s.zarr"}
+
+
+def test_arrays_persisted_on_a_cluster_serve_as_inputs(client, tmp_path):
+    stack = dpm.build_stack(clean(tmp_path / "in"), tmp_path / "s.zarr")
+    with connect(client.scheduler.address):
+        high = (stack["coherence"][0] > 0.5).persist()
+        assert_values(dpm.build_stack(stack.persist(), mask=high), TRUTH * high.values)
 
 
 def test_a_failed_graph_waits_for_its_running_tasks(client, tmp_path):
