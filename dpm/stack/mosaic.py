@@ -120,7 +120,7 @@ def _store(target: Destination, batch: list[tuple], blocks: list[Window]) -> lis
                 continue
             for mosaic, own in zip(mosaics, encoders, strict=True):
                 codes = _mosaic(mosaic, own, files, target.grid[block], keep)
-                mosaic.chunks += target.coherence.write(codes, block, mosaic.slot)
+                mosaic.chunks += target.coherence.write(block, codes[None], mosaic.slot)
                 mosaic.histogram += sum(
                     histogram(codes[w], pixels) for w in windows(codes.shape, TILE)
                 )

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 from typing import Any
 from uuid import uuid4
 
@@ -16,7 +16,7 @@ from zarr.storage import FsspecStore, LocalStore, StorePath
 
 from dpm.core.errors import InputError
 from dpm.core.locations import Location
-from dpm.core.tiles import TILE, Window, on_tiles, windows
+from dpm.core.tiles import TILE, Window, on_tiles
 
 FULL_SCALE = 65535  # the stored code for a coherence of 1; 0 is missing
 CODES = "<u2"
@@ -73,23 +73,25 @@ class StoredArray:
             np.copyto(coherence, np.nan, where=values == 0)
         return coherence
 
-    def write(self, values: np.ndarray, window: Window, *layer: int) -> list[Chunk]:
-        """Store a window of whole tiles of one layer, and say which chunks hold data."""
-        written, array = [], self._zarr()
-        for rows, columns in windows(values.shape, TILE):
-            part = values[rows, columns]
-            if not layer or (part.any() if self.stored == CODES else not np.isnan(part).all()):
-                row, column = window[0].start + rows.start, window[1].start + columns.start
-                written.append((*layer, row // TILE, column // TILE))
-                with self.location.writing():
-                    array.blocks[written[-1]] = part[None] if layer else part
-        return written
+    def write(self, window: Window, values: np.ndarray, first: int = 0) -> list[Chunk]:
+        """Store whole tiles, of the layers from ``first`` on, and say which chunks hold data."""
+        corner = np.array([first, window[0].start, window[1].start])[-values.ndim :]
+        starts = product(*map(range, [0] * values.ndim, values.shape, self.tile))
+        tiles = {at: values[_box(at, self.tile)] for at in starts}
+        kept = {at: tile for at, tile in tiles.items() if self._holds_data(tile)}
+        # Each call costs zarr a millisecond of passing between threads.
+        parts = {(0,) * values.ndim: values} if len(kept) == len(tiles) else kept
+        with self.location.writing():
+            array = self._zarr()
+            for at, part in parts.items():
+                array[_box(corner + at, part.shape)] = part
+        return [tuple(((corner + at) // self.tile).tolist()) for at in kept]
 
     def write_tasks(self, array: da.Array) -> list[Delayed]:
         """Tasks that store ``array``, each of which returns the chunks that it wrote."""
         with self.location.writing():
             self.location.make_folder()
-        return on_tiles(partial(_write_layers, self), TILE, array)
+        return on_tiles(self.write, TILE, array)
 
     def to_dask(self, written: list[Chunk] | None = None) -> da.Array:
         """Checks first that the ``written`` chunks, or all, are there: zarr reads a gap as NaN."""
@@ -99,6 +101,11 @@ class StoredArray:
         chunks = (MAX_DEPTH, TILE, TILE)[-len(self.shape) :]
         meta = np.empty((0,) * len(self.shape), self.dtype)
         return da.from_array(self, chunks, f"zarr-{uuid4().hex}", meta=meta, inline_array=True)
+
+    def _holds_data(self, tile: np.ndarray) -> bool:
+        if self.fill_value is None:
+            return True
+        return bool(tile.max()) if self.stored == CODES else not np.isnan(tile).all()
 
     def _zarr(self) -> zarr.Array:
         layout: dict[str, Any] = {"shape": self.shape, "chunks": self.tile, "dtype": self.stored}
@@ -133,7 +140,5 @@ class StoredArray:
             )
 
 
-def _write_layers(target: StoredArray, window: Window, values: np.ndarray) -> list[Chunk]:
-    if values.ndim == 2:
-        return target.write(values, window)
-    return [chunk for i, layer in enumerate(values) for chunk in target.write(layer, window, i)]
+def _box(corner: Any, shape: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(start, start + size) for start, size in zip(corner, shape, strict=True))

@@ -69,7 +69,7 @@ class DieOnce(WorkerPlugin):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-@pytest.mark.parametrize("step", [None, "write_layers", "levels"])
+@pytest.mark.parametrize("step", [None, "write-", "levels"])
 def test_a_cluster_makes_the_same_map_even_if_a_worker_dies(folder, client, tmp_path, step):
     client.wait_for_workers(2)
     if step:
