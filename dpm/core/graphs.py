@@ -51,8 +51,9 @@ def active_client() -> Any:
 def scheduler_within_task(collection: Any) -> Any:
     """The task's own thread, unless the data were persisted on a cluster, which then has them."""
     distributed = sys.modules.get("distributed")
-    persisted = distributed and distributed.futures_of(collection)
-    return distributed.get_client() if distributed and persisted else "synchronous"
+    if distributed and distributed.futures_of(collection):
+        return distributed.get_client()
+    return "synchronous"
 
 
 def compute(
@@ -77,8 +78,12 @@ def compute(
 
 def load(description: str, *arrays: Any) -> list[np.ndarray]:
     """Small dask arrays as numpy arrays, computed together."""
-    whole = [da.asarray(array).rechunk(-1).to_delayed(optimize_graph=False) for array in arrays]
-    return compute([blocks.item() for blocks in whole], description)
+    return compute([as_task(array) for array in arrays], description)
+
+
+def as_task(array: Any) -> Delayed:
+    """A small array, whole. Its graph is left as it is, so that other tasks can share it."""
+    return da.asarray(array).rechunk(-1).to_delayed(optimize_graph=False).item()
 
 
 def _one_at_a_time(function: Callable[[Any], None]) -> Callable[[Any], None]:

@@ -13,6 +13,8 @@ from dask.delayed import Delayed
 from numpy.typing import DTypeLike
 from odc.geo.roi import VariableSizedTiles, roi_pad
 
+from dpm.core.graphs import as_task
+
 Window = tuple[slice, slice]
 
 TILE = 512
@@ -27,8 +29,7 @@ def windows(shape: Sequence[int], rows: int, columns: int | None = None) -> Iter
 
 def on_window(function: Callable[..., Any], window: Window, *arrays: Any) -> Delayed:
     """A task that calls ``function`` with each array's values in ``window``."""
-    parts = (da.asarray(array)[..., *window].rechunk(-1) for array in arrays)
-    return dask.delayed(function)(*(part.to_delayed(optimize_graph=False).item() for part in parts))
+    return dask.delayed(function)(*(as_task(da.asarray(array)[..., *window]) for array in arrays))
 
 
 def on_tiles(function: Callable[..., Any], size: int, *arrays: Any) -> list[Delayed]:

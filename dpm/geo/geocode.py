@@ -21,9 +21,9 @@ from dpm.geo.longitudes import (
     beside,
     describe,
     extent_of,
-    turns_from_usual,
     union,
     unwrapped,
+    usual_bounds,
 )
 from dpm.geo.warp import take_pixels
 
@@ -40,7 +40,7 @@ def footprint(data: xr.Dataset) -> Bounds | None:
     """West, south, east and north in degrees, west in [-180, 180); None without georeferencing."""
     if is_geolocated(data):
         return Geocoder(data).bounds
-    return _usual(bounds_in(grid)) if (grid := grid_of(data)).crs else None
+    return usual_bounds(bounds_in(grid)) if (grid := grid_of(data)).crs else None
 
 
 def locate(data: xr.Dataset, lon: float, lat: float) -> tuple[int, int]:
@@ -86,7 +86,7 @@ class Geocoder:
             raise InputError("The latitude and longitude are empty, so nothing can be geocoded.")
         patches = (patch for tile in tiles for patch in tile)
         self.edges, extents, self.steps = map(np.array, zip(*patches, strict=True))
-        self.bounds = _usual(union(extents))
+        self.bounds = usual_bounds(union(extents))
         self.extents = np.array([beside(extent, self.bounds) for extent in extents])
 
     def fitting_grid(self) -> GeoBox:
@@ -117,11 +117,6 @@ class Geocoder:
         (top, left), (bottom, right) = edges[:, :2].min(axis=0), edges[:, 2:].max(axis=0)
         rows, columns = roi_pad(np.s_[top:bottom, left:right], 1, self.shape)
         return on_window(partial(_resample, target), (rows, columns), layers, *self.arrays)
-
-
-def _usual(bounds: Bounds) -> Bounds:
-    shift = turns_from_usual(bounds[0])
-    return bounds[0] + shift, bounds[1], bounds[2] + shift, bounds[3]
 
 
 def _index_patches(tile: Window, longitude: np.ndarray, latitude: np.ndarray) -> list[tuple]:

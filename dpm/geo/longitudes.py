@@ -25,6 +25,12 @@ def turns_from_usual(west: float) -> float:
     return -360 * ((west + 180 + 1e-9) // 360)
 
 
+def usual_bounds(bounds: Bounds) -> Bounds:
+    """``bounds`` moved by whole turns, so that its west lies in [-180, 180)."""
+    shift = turns_from_usual(bounds[0])
+    return bounds[0] + shift, bounds[1], bounds[2] + shift, bounds[3]
+
+
 def union(boxes: Sequence[Bounds] | np.ndarray, *, degrees: bool = True) -> Bounds:
     """The box around boxes. In degrees, it lies beside the first."""
     edges = np.array([beside(box, boxes[0]) for box in boxes] if degrees else boxes)

@@ -26,13 +26,19 @@ if TYPE_CHECKING:
 MaskLike: TypeAlias = "VectorLike | xr.DataArray"
 
 
-def open_mask(source: MaskLike) -> "RasterMask | PolygonMask":
+def is_raster(source: MaskLike) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return Path(source).suffix.lower() in RASTER_SUFFIXES
+    return isinstance(source, xr.DataArray)
+
+
+def open_mask(source: MaskLike) -> "Mask":
     """A mask. After ``placed(grid)``, ``on(tile)`` is True where a part of that grid is kept."""
     if isinstance(source, str | os.PathLike | xr.DataArray):
         try:
             return RasterMask(open_layers(source, "mask")[0])
         except InputError:
-            if isinstance(source, xr.DataArray) or Path(source).suffix.lower() in RASTER_SUFFIXES:
+            if is_raster(source):
                 raise
     from dpm.geo.vectors import polygons_of, read_shapes, vector_name
 
@@ -120,6 +126,9 @@ class PolygonMask:
         near = self.polygons.to_numpy()[self.polygons.sindex.query(shapely.box(*box))]
         shapes = shapely.clip_by_rect(near, *box)
         return shapes[~shapely.is_empty(shapes)]
+
+
+Mask = RasterMask | PolygonMask
 
 
 def _cut_in_degrees(polygons: Any, box: Bounds) -> Any:

@@ -9,9 +9,9 @@ from dpm.core.graphs import compute
 from dpm.core.tiles import Window, on_tiles
 from dpm.detect.evaluation import Evaluation, Tally
 from dpm.geo.grid import grid_of
-from dpm.geo.masks import MaskLike, PolygonMask, RasterMask, open_mask
+from dpm.geo.masks import Mask, MaskLike, is_raster, open_mask
 from dpm.products.geotiff import WINDOW, MapLike, georeferenced_grid, open_map
-from dpm.sources.truth import Truth, check_marks, is_raster, label_truth, raster_truth
+from dpm.sources.truth import Truth, check_marks, label_truth, raster_truth
 
 
 def evaluate_map(
@@ -48,7 +48,7 @@ def evaluate_map(
 
 def _labelled(
     known: Truth,
-    keep: RasterMask | PolygonMask | None,
+    keep: Mask | None,
     grid: GeoBox,
     compare: np.ufunc,
     window: Window,

@@ -17,6 +17,7 @@ from odc.geo.roi import scaled_down_roi, w_
 from dpm.core.errors import OutputError
 from dpm.core.tiles import Window
 from dpm.geo.layers import GDAL_ERRORS, open_raster
+from dpm.products.overviews import halvings_to_fit
 
 _BLOCK = 256
 _LAYOUT = {"driver": "GTiff", "tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK}
@@ -26,7 +27,7 @@ _GDAL = {"GDAL_CACHEMAX": 64 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "FALSE"}
 
 def level_count(grid: GeoBox) -> int:
     """Full resolution, then halvings until one block holds the image."""
-    return 1 + max(0, math.ceil(math.log2(max(grid.shape) / _BLOCK)))
+    return 1 + halvings_to_fit(grid.shape, _BLOCK)
 
 
 @dataclass(frozen=True)

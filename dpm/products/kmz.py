@@ -21,11 +21,11 @@ from dpm.core.graphs import compute, load
 from dpm.core.tiles import Window, on_tiles, on_window, windows
 from dpm.detect.classes import DamageClass
 from dpm.geo.grid import LONLAT, bounds_in, pixel_metres, to_lonlat, window_under
-from dpm.geo.longitudes import turns_from_usual, unwrapped
+from dpm.geo.longitudes import unwrapped, usual_bounds
 from dpm.geo.warp import read_onto
 from dpm.products.geotiff import WINDOW, MapLike, georeferenced_grid, open_map
 from dpm.products.markup import render
-from dpm.products.overviews import pyramid
+from dpm.products.overviews import halvings_to_fit, pyramid
 from dpm.products.palette import CLASS_COLOURS, FLAGGED, colour_table, legend_label
 from dpm.products.wording import CAVEAT, printable
 
@@ -39,7 +39,7 @@ def write_kmz(damage_map: MapLike, path: PathLike, *, overwrite: bool = False) -
     dataset = open_map(damage_map)
     grid, tags = georeferenced_grid(dataset, "Google Earth"), dataset.attrs
     finest = _lonlat_grid(grid)
-    top_level = max(0, math.ceil(math.log2(max(finest.shape) / OVERLAY)))
+    top_level = halvings_to_fit(finest.shape, OVERLAY)
     with atomic_output(path, overwrite=overwrite) as staged, ZipFile(staged, "w") as archive:
         levels = _class_levels(dataset, grid, top_level)
         tiles = [tile for n, each in enumerate(levels) for tile in _tiles(each, grid, finest, n)]
@@ -115,9 +115,8 @@ def _draw(source: GeoBox, tile: GeoBox, classes: np.ndarray) -> bytes | None:
 
 
 def _box(tile: GeoBox) -> dict[str, float]:
-    west, south, east, north = tile.boundingbox
-    turn = turns_from_usual(west)
-    return {"north": north, "south": max(south, -90), "east": east + turn, "west": west + turn}
+    west, south, east, north = usual_bounds(tile.boundingbox.bbox)
+    return {"north": north, "south": max(south, -90), "east": east, "west": west}
 
 
 def _outline(classes: np.ndarray, grid: GeoBox) -> Iterator[str]:

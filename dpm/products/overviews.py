@@ -6,7 +6,8 @@ maximum *discounted for having been picked from four*: a strong spot survives ev
 about as many coarse cells are false alarms as fine ones.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -44,6 +45,11 @@ class View:
 
     def classes(self) -> np.ndarray:
         return classify(self.score, self.undetectable >= 0.5)
+
+
+def halvings_to_fit(shape: Iterable[int], side: int) -> int:
+    """How many it takes until a square of ``side`` holds the image."""
+    return max(0, math.ceil(math.log2(max(shape) / side)))
 
 
 def pyramid(

@@ -1,6 +1,5 @@
 """What a report says about a map, gathered in one pass: areas, an overview and clusters."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from dpm.core.tiles import Window, on_tiles
 from dpm.detect.classes import THRESHOLDS, DamageClass
 from dpm.geo.grid import grid_of, pixel_areas
 from dpm.products.geotiff import WINDOW
-from dpm.products.overviews import pyramid
+from dpm.products.overviews import halvings_to_fit, pyramid
 
 OVERVIEW_SIDE = 1024
 MAX_CLUSTERS = 10
@@ -63,7 +62,7 @@ _TOTALS = np.dtype(
 
 def summarise_map(dataset: xr.Dataset) -> MapSummary:
     grid = grid_of(dataset)
-    level = max(0, math.ceil(math.log2(max(grid.shape) / OVERVIEW_SIDE)))
+    level = halvings_to_fit(grid.shape, OVERVIEW_SIDE)
     shape = grid.zoom_out(1 << level).shape.yx
     classes, backdrop, cells = (np.empty(shape, dtype) for dtype in (np.uint8, np.float32, _TOTALS))
     layers = dataset["score"].data, dataset["classes"].data, backdrop_of(dataset)

@@ -1,13 +1,10 @@
 """Known damage on a map's grid: above 0 where damaged, 0 where not, and NaN where unknown."""
 
-import os
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from odc.geo.geobox import GeoBox
 from rasterio.enums import Resampling
 
@@ -16,17 +13,11 @@ from dpm.core.progress import log
 from dpm.core.tiles import Window
 from dpm.geo.arrays import open_layers
 from dpm.geo.grid import to_pixels
-from dpm.geo.layers import RASTER_SUFFIXES, Layer
-from dpm.geo.masks import MaskLike, PolygonMask, RasterMask
+from dpm.geo.layers import Layer
+from dpm.geo.masks import Mask, PolygonMask
 from dpm.geo.warp import read_onto
 
 Truth = Callable[[Window], np.ndarray]
-
-
-def is_raster(source: MaskLike) -> bool:
-    if isinstance(source, str | os.PathLike):
-        return Path(source).suffix.lower() in RASTER_SUFFIXES
-    return isinstance(source, xr.DataArray)
 
 
 def raster_truth(source: Any, grid: GeoBox) -> tuple[Truth, str]:
@@ -61,7 +52,7 @@ def _read_raster(layer: Layer, grid: GeoBox, window: Window) -> np.ndarray:
 def label_truth(
     source: Any,
     grid: GeoBox,
-    mask: RasterMask | PolygonMask | None,
+    mask: Mask | None,
     min_grade: str,
     field: str | None,
 ) -> tuple[Truth, str]:

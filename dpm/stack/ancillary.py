@@ -16,11 +16,9 @@ from dpm.geo.area import Area
 from dpm.geo.geocode import Geocoder
 from dpm.geo.layers import OpenFiles
 from dpm.geo.longitudes import unwrapped
-from dpm.geo.masks import PolygonMask, RasterMask
+from dpm.geo.masks import Mask
 from dpm.sources.records import Geolocation, Pair, ProducerMask
 from dpm.stack.mosaic import gdal_settings, usable
-
-Mask = RasterMask | PolygonMask
 
 _STRIP = (TILE, 8 * TILE)  # wide, so that a striped file is decoded few times
 

@@ -9,22 +9,16 @@ import dask.array as da
 from odc.geo.geobox import GeoBox
 
 from dpm.core.errors import InputError
-from dpm.core.graphs import compute
+from dpm.core.graphs import as_task, compute
 from dpm.core.locations import Location
 from dpm.geo.grid import bounds_in
 from dpm.geo.longitudes import describe, intersection
-from dpm.geo.masks import open_mask
+from dpm.geo.masks import Mask, open_mask
 from dpm.geo.warp import axis_directions
 from dpm.sources.dates import Moment
 from dpm.sources.records import HELD, Geolocation, LeftOut, Pair
 from dpm.stack.alignment import footprint_of, target_grid
-from dpm.stack.ancillary import (
-    Mask,
-    ancillary_layers,
-    check_geometry,
-    check_radar_shape,
-    radar_grid,
-)
+from dpm.stack.ancillary import ancillary_layers, check_geometry, check_radar_shape, radar_grid
 from dpm.stack.groups import common_looks
 from dpm.stack.metadata import MAX_PAIRS, StackMetadata, StoredPair
 from dpm.stack.mosaic import Destination, Mosaic, store_mosaics
@@ -46,8 +40,8 @@ def start_stack(
     record = settings.to_json() | {"source_shape": pairs[0].layer.header.shape}
     empty = StackMetadata(grid, uuid4().hex, ancillary=tuple(layers), settings=record)
     tasks = [t for n, layer in layers.items() for t in empty.array(staging, n).write_tasks(layer)]
-    kept = layers["keep"].any() if "keep" in layers else da.asarray(True)
-    if not compute([kept.to_delayed(optimize_graph=False).item(), *tasks], "Placing masks")[0]:
+    kept = layers["keep"].any() if "keep" in layers else True
+    if not compute([as_task(kept), *tasks], "Placing masks")[0]:
         names = " and ".join([mask.name for mask in masks] + [each.layer.name for each in shared])
         raise InputError(
             f"No pixel of this area is left by the mask {names}. Check `mask` and `aoi`"
@@ -103,11 +97,11 @@ def add_pairs(
     coherence = replace(old.array(staging, "coherence"), shape=shape)
     keep = replace(old.array(home, "keep"), marker=None) if "keep" in old.ancillary else None
     if keep:
-        keep.to_dask()  # a lost chunk of the mask would read as masked ground
+        keep.check()  # a lost chunk of the mask would read as masked ground
     with staging.writing():
         coherence.location.make_folder()
     store_mosaics(Destination(coherence, old.grid, keep, full_scale), mosaics)
-    coherence.to_dask([chunk for mosaic in mosaics for chunk in mosaic.chunks])
+    coherence.check([chunk for mosaic in mosaics for chunk in mosaic.chunks])
     if full_scale is None:
         _refuse_percentages(mosaics)
     stored |= {order[mosaic.slot]: _stored_pair(mosaic) for mosaic in mosaics}

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any, NamedTuple
@@ -114,11 +115,10 @@ def parse_event(event: EventTime) -> Moment:
     if isinstance(event, Moment):
         return event
     text = re.sub(r"\s*UTC$", "", str(event).strip().upper())
-    try:
-        given = datetime.fromisoformat(text) if _ISO.fullmatch(text) else datetime.min
-    except ValueError:
-        given = datetime.min
-    if given.year not in YEARS:
+    given = None
+    with suppress(ValueError):
+        given = datetime.fromisoformat(text) if _ISO.fullmatch(text) else None
+    if given is None or given.year not in YEARS:
         raise InputError(
             f"Cannot read the event time {str(event)!r}. Write it as 2024-03-03, "
             "2024-03-03T05:50 (UTC) or 2024-03-02T23:50-06:00."

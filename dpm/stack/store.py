@@ -75,8 +75,8 @@ def _open_location(location: Location) -> xr.Dataset:
         stack = metadata.dataset(arrays)
         stack.encoding = {"source": location.name, "measured": arrays["coherence"].name}
         return stack
-    if not (_has_index(location) or "zarr.json" in location.names()):
-        if "stack.zarr" in (names := location.names()):
+    if not (_has_index(location) or "zarr.json" in (names := location.names())):
+        if "stack.zarr" in names:
             raise InputError(f"{location.name} holds a stack. Name its stack.zarr.")
         raise InputError(
             f"{location.name} {'is not a finished stack' if names else 'does not exist'}. "

@@ -94,10 +94,8 @@ class StoredArray:
         return on_tiles(self.write, TILE, array)
 
     def to_dask(self, written: list[Chunk] | None = None) -> da.Array:
-        """Checks first that the ``written`` chunks, or all, are there: zarr reads a gap as NaN."""
-        if written is None:
-            written = list(np.ndindex(*(-(-side // TILE) for side in self.shape)))
-        self._check([".".join(map(str, chunk)) for chunk in written])
+        """The array, once it has passed :meth:`check`."""
+        self.check(written)
         chunks = (MAX_DEPTH, TILE, TILE)[-len(self.shape) :]
         meta = np.empty((0,) * len(self.shape), self.dtype)
         return da.from_array(self, chunks, f"zarr-{uuid4().hex}", meta=meta, inline_array=True)
@@ -114,7 +112,11 @@ class StoredArray:
         path = StorePath(zarr_store(self.location))
         return zarr.Array(zarr.AsyncArray(metadata, path, {"write_empty_chunks": True}))
 
-    def _check(self, keys: list[str]) -> None:
+    def check(self, written: list[Chunk] | None = None) -> None:
+        """Refuse the array unless its ``written`` chunks, or all, are whole: a gap reads as NaN."""
+        if written is None:
+            written = list(np.ndindex(*(-(-side // TILE) for side in self.shape)))
+        keys = [".".join(map(str, chunk)) for chunk in written]
         fs, size = self.location.fs, np.prod(self.tile) * np.dtype(self.stored).itemsize
         if fs.async_impl:
             with suppress(OSError):  # one listing answers for every chunk, where listing is allowed
